@@ -1,4 +1,4 @@
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc};
 
 use tokio::{
     net::TcpListener,
@@ -38,9 +38,9 @@ pub struct Run {
     /// Run the rules labelled metasync.dev/shard=NAME, instead of the unlabelled ones
     #[arg(long, value_name = "NAME", value_parser = dns_name)]
     shard: Option<String>,
-    /// The most writes under way to one cluster
-    #[arg(long, value_name = "N", default_value_t = 48, value_parser = clap::value_parser!(u16).range(1..))]
-    concurrency: u16,
+    /// The most writes under way to one cluster [default: 32, or up to 120 for a large rule that is the only one]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    concurrency: Option<u16>,
     /// The most writes a second to one cluster; 0 is no limit
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_writes_per_second: u32,
@@ -107,10 +107,7 @@ impl Run {
             namespace: self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
             system_keys: SystemKeys::new(&self.system_domain),
         };
-        let limits = Limits {
-            concurrency: self.concurrency.into(),
-            write_interval: Duration::from_secs(1).checked_div(self.max_writes_per_second).unwrap_or_default(),
-        };
+        let limits = Limits::new(self.concurrency, self.max_writes_per_second);
         let clusters = Clusters::new(config, limits, Fence::default())
             .map_err(|why| format!("cannot use the kubeconfig: {why}"))?;
         Ok(Context::new(Arc::new(Cache::new(clusters)), installation, self.shard.clone()))

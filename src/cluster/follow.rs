@@ -5,6 +5,7 @@
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future::try_join};
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
@@ -22,6 +23,7 @@ use tokio_util::{
 use super::{
     Api, Error, Fault, Resource, discover,
     http::{JSON, METADATA, METADATA_LIST, READ_TIMEOUT, encode},
+    paging::Paging,
 };
 use crate::{
     object::{GroupKind, Str},
@@ -34,10 +36,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A resumed watch first replays what was missed, or says that it cannot.
 const CATCH_UP: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// A page is sized to be about an eighth of the list, within these bounds. So a short list takes little
-/// memory, and a long one few requests.
-const PAGE_BYTES: std::ops::RangeInclusive<usize> = 96 << 10..=1 << 20;
-const PAGE_ITEMS: std::ops::RangeInclusive<usize> = 20..=2000;
 
 pub struct Query {
     pub kind: GroupKind,
@@ -222,24 +220,18 @@ impl<S: Sink> Follower<'_, S> {
         }
         let failure = |error| Failure::of(&error, Some(("list", &resource, namespace.as_deref())));
         let (api, url, accept) = (self.api, self.url(&resource), if whole { JSON } else { METADATA_LIST });
-        let page_url = |limit: usize, page: &str| format!("{url}limit={limit}&continue={}", encode(page));
-        let (mut limit, mut bytes_so_far) = (50, 0);
-        let mut bytes = api.read(&page_url(limit, ""), accept).await.map_err(failure)?;
+        let (mut bytes, mut paging) = read_page(api, &url, accept, "", Paging::new()).await.map_err(failure)?;
         loop {
             let Page { metadata, items } = serde_json::from_slice(&bytes).map_err(|error| failure(error.into()))?;
             let items = items.unwrap_or_default();
-            let bytes_to_come = metadata.remaining_item_count.saturating_mul(bytes.len() / items.len().max(1));
+            paging.was_read(bytes.len(), items.len(), metadata.remaining_item_count);
             let take_in = self.take_in(items);
             if metadata.next_page.is_empty() {
                 take_in.await.map_err(failure)?;
                 return Ok(Position { resource, whole, revision: metadata.resource_version });
             }
-            bytes_so_far += bytes.len();
-            let page_bytes =
-                (bytes_to_come.saturating_add(bytes_so_far) / 8).clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end());
-            limit = (limit * page_bytes / bytes.len()).clamp(*PAGE_ITEMS.start(), *PAGE_ITEMS.end());
-            let url = page_url(limit, &metadata.next_page);
-            (bytes, ()) = try_join(api.read(&url, accept), take_in).await.map_err(failure)?;
+            let next = read_page(api, &url, accept, &metadata.next_page, paging);
+            ((bytes, paging), ()) = try_join(next, take_in).await.map_err(failure)?;
         }
     }
 
@@ -294,5 +286,21 @@ impl<S: Sink> Follower<'_, S> {
         }
         *revision = serde_json::from_str::<Object>(object)?.metadata.resource_version;
         Ok(())
+    }
+}
+
+async fn read_page(
+    api: &Api,
+    url: &str,
+    accept: &str,
+    from: &str,
+    mut paging: Paging,
+) -> Result<(Bytes, Paging), Error> {
+    loop {
+        let url = format!("{url}limit={}&continue={}", paging.limit, encode(from));
+        match api.read_up_to(&url, accept, paging.most_bytes()).await? {
+            Some(bytes) => return Ok((bytes, paging)),
+            None => paging.was_too_large(),
+        }
     }
 }

@@ -8,16 +8,29 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+const CONCURRENCY: usize = 32;
+const SPARE: usize = 96;
+/// Each write under way takes a connection, which costs more than it brings unless it gets enough to do.
+const TARGETS_PER_SPARE: usize = 50;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    pub concurrency: usize,
+    concurrency: usize,
+    /// Further writes for a place that is alone. A busier API server does more in a second, but keeps each request
+    /// waiting for longer, which the edits of other places would feel.
+    spare: usize,
     /// The least time from one write to the next.
-    pub write_interval: Duration,
+    write_interval: Duration,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { concurrency: 48, write_interval: Duration::ZERO }
+impl Limits {
+    /// A rate of 0 is no limit. Whoever sets either limit gets no spare writes.
+    pub fn new(concurrency: Option<u16>, writes_per_second: u32) -> Self {
+        Self {
+            concurrency: concurrency.map_or(CONCURRENCY, usize::from),
+            spare: if concurrency.is_none() && writes_per_second == 0 { SPARE } else { 0 },
+            write_interval: Duration::from_secs(1).checked_div(writes_per_second).unwrap_or_default(),
+        }
     }
 }
 
@@ -31,14 +44,15 @@ pub struct Busy(Arc<()>);
 pub struct Gate {
     limits: Limits,
     permits: Arc<Semaphore>,
+    spare_permits: Arc<Semaphore>,
     busy: Busy,
     next_write: Mutex<Instant>,
 }
 
 impl Gate {
     pub fn new(limits: Limits) -> Self {
-        let permits = Arc::new(Semaphore::new(limits.concurrency));
-        Self { limits, permits, busy: Busy(Arc::default()), next_write: Mutex::new(Instant::now()) }
+        let [permits, spare_permits] = [limits.concurrency, limits.spare].map(|count| Arc::new(Semaphore::new(count)));
+        Self { limits, permits, spare_permits, busy: Busy(Arc::default()), next_write: Mutex::new(Instant::now()) }
     }
 
     pub fn busy(&self) -> Busy {
@@ -53,6 +67,16 @@ impl Gate {
         }
         let places = Arc::strong_count(&self.busy.0) - usize::from(under_way > 0);
         share(concurrency, free, places, under_way)
+    }
+
+    /// What the only place of the only rule may have under way beyond its share.
+    pub fn spare(&self, targets: usize) -> usize {
+        self.limits.spare.min(targets / TARGETS_PER_SPARE)
+    }
+
+    /// To be tried first, so that the usual permits are free for a rule that arrives.
+    pub fn try_admit_spare(&self) -> Option<Permit> {
+        self.spare_permits.clone().try_acquire_owned().ok()
     }
 
     pub fn try_admit(&self) -> Option<Permit> {
@@ -126,6 +150,21 @@ mod tests {
         assert_eq!(write.as_mut().now_or_never(), None);
         fence.open_until(Instant::now() + minute);
         assert_eq!(tokio::time::timeout(minute, write).await, Ok(()));
+    }
+
+    #[test]
+    fn spare_writes_grow_with_the_place_unless_a_limit_is_stated() {
+        // (concurrency, writes a second, targets) and the spare writes
+        let cases = [
+            ((None, 0, 49), 0),
+            ((None, 0, 1000), 20),
+            ((None, 0, 100_000), 96),
+            ((Some(32), 0, 100_000), 0),
+            ((None, 500, 100_000), 0),
+        ];
+        for (case @ (concurrency, rate, targets), expected) in cases {
+            assert_eq!(Gate::new(Limits::new(concurrency, rate)).spare(targets), expected, "{case:?}");
+        }
     }
 
     #[test]

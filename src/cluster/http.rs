@@ -4,7 +4,7 @@ use std::{fmt::Write, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, header};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Client, Config, client::Body, core::Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -93,6 +93,18 @@ impl Api {
         timeout(READ_TIMEOUT, async { collect(self.open(url, accept).await?).await })
             .await
             .map_err(|_| Error::Timeout)?
+    }
+
+    /// `None` if the answer is longer than `most_bytes`.
+    pub(super) async fn read_up_to(&self, url: &str, accept: &str, most_bytes: usize) -> Result<Option<Bytes>, Error> {
+        let read = async {
+            match Limited::new(self.open(url, accept).await?, most_bytes).collect().await {
+                Ok(body) => Ok(Some(body.to_bytes())),
+                Err(error) if error.is::<LengthLimitError>() => Ok(None),
+                Err(error) => Err(Error::transport(&*error)),
+            }
+        };
+        timeout(READ_TIMEOUT, read).await.map_err(|_| Error::Timeout)?
     }
 
     /// Returns as soon as the headers are in.

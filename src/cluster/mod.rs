@@ -10,6 +10,7 @@ mod follow;
 mod gate;
 mod http;
 mod kubeconfig;
+mod paging;
 mod redact;
 mod schema;
 mod secret;
@@ -106,7 +107,7 @@ impl Clusters {
 
     /// For a person with read access: lists are taken once and not watched, and no tenant is impersonated.
     pub fn for_preview(config: Config) -> Result<Self, Error> {
-        let limits = Limits { concurrency: 0, write_interval: std::time::Duration::ZERO };
+        let limits = Limits::new(Some(0), 0);
         Ok(Self { is_preview: true, ..Self::new(config, limits, Fence::default())? })
     }
 

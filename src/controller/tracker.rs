@@ -77,6 +77,10 @@ impl Tracker {
         self.targets.get(key)?.outcome.details.as_deref()
     }
 
+    pub fn size(&self) -> usize {
+        self.targets.len()
+    }
+
     pub fn knows(&self, key: &ObjectKey) -> bool {
         self.targets.contains_key(key)
     }

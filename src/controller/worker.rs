@@ -291,6 +291,7 @@ impl Worker {
     /// Plans a batch of each place's queue, and starts the writes. Returns whether more could be planned at once.
     fn advance(&mut self) -> bool {
         let (survey, rivals) = (self.survey.read(), self.context.rivals.read());
+        let is_alone = rivals.len() == 1 && survey.places.len() == 1;
         let mut has_more = false;
         for place in &survey.places {
             let gate = &place.targets.cluster.gate;
@@ -298,11 +299,12 @@ impl Worker {
             let under_way = self.lanes.get(&place.id).map_or(0, |lane| lane.tracker.in_flight);
             let share = gate.share(under_way, writing.filter_map(|lane| lane.busy.as_ref()));
             let Some(Lane { tracker, is_open, admission, busy, .. }) = self.lanes.get_mut(&place.id) else { continue };
+            let spare = if is_alone { gate.spare(tracker.size()) } else { 0 };
             tracker.fire_timers(Instant::now());
             let can_go_on = |tracker: &Tracker, admission: &Admission| {
                 *is_open
                     && place.phase.is_working()
-                    && tracker.in_flight < share
+                    && tracker.in_flight < share + spare
                     && !matches!(admission, Admission::Awaited)
             };
             for _ in 0..BATCH {
@@ -312,6 +314,7 @@ impl Worker {
                 let Some(delivery) = tracker.step(&survey, place, &rivals, &key, since) else { continue };
                 let permit = match std::mem::replace(admission, Admission::None) {
                     Admission::Granted(permit) => permit,
+                    _ if spare > 0 => gate.try_admit_spare().or_else(|| gate.try_admit()),
                     _ => gate.try_admit(),
                 };
                 // A write is planned when it can be sent, not before a wait that would leave it stale.

@@ -129,3 +129,23 @@ fn a_first_sync_that_sigterm_interrupts_is_finished_by_the_next_start() {
     rule.wait_synced();
     assert!(targets.iter().all(|target| target.labels() == yaml("{team: red}")));
 }
+
+#[test]
+fn a_page_that_is_too_large_is_asked_for_again_and_nothing_is_missed() {
+    let t = Test::shared();
+    // Sixty of these are more than a page may hold.
+    let (count, ballast) = (60, "x".repeat(100_000));
+    for number in 0..count {
+        t.config_map(json!({"name": format!("large-{number:02}"), "annotations": {"ballast": ballast}}));
+    }
+    let (audit, _operator) = (t.audit(), t.operator());
+
+    let rule = t.set_rule("$ID", "{a: b}", "{targets: [{apiVersion: v1, kind: ConfigMap, namespace: $ID}]}");
+
+    rule.wait_counts(&format!("{{matched: {count}, synced: {count}}}"));
+    let mut first_pages = audit.requests();
+    first_pages.retain(|request| request.resource == "configmaps" && request.uri.ends_with("&continue="));
+    let queries: Vec<_> = first_pages.iter().filter_map(|request| request.uri.rsplit('?').next()).collect();
+    assert!(queries.contains(&"limit=20&continue="), "{queries:?}");
+    assert_eq!(audit.writes_to("configmaps").len(), count);
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::support::{Object, Operator, Test, eventually, yaml};
+use crate::support::{Object, Operator, PlaneOptions, Test, eventually, yaml};
 
 /// An admission webhook for the `ConfigMap`s labelled `stuck`, which never answers.
 struct HungWebhook {
@@ -142,4 +142,29 @@ fn writes_start_no_more_often_than_the_limit_allows() {
     let start = Instant::now();
     label_all(&t, "a").wait_counts("{matched: 16, synced: 16}");
     assert!(start.elapsed() >= Duration::from_secs(3), "16 writes took {:?}", start.elapsed());
+}
+
+#[test]
+fn a_large_rule_has_more_writes_under_way_only_while_it_is_the_only_one() {
+    let t = Test::private(PlaneOptions::default());
+    let (source, target) = t.pair("{}", "{}");
+    let stuck = targets(&t, 600);
+    let mut webhook = HungWebhook::install(&t, &stuck[0]);
+    let mut operator = t.operator();
+    let large = label_all(&t, "a");
+    eventually("the usual and the spare writes to hang", || webhook.waiting_at_most(36, &operator) >= 36);
+
+    t.copy_rule("{}").wait_synced();
+    source.label("{team: blue}");
+    target.wait_labels("{team: blue}");
+    operator.kill();
+    webhook.remove();
+    webhook = HungWebhook::install(&t, stuck.last().expect("there are targets"));
+    operator.restart();
+
+    eventually("the usual writes to hang", || webhook.waiting_at_most(24, &operator) >= 24);
+    source.label("{team: red}");
+    target.wait_labels("{team: red}");
+    webhook.waiting_at_most(24, &operator);
+    large.wait_reason("Progressing");
 }
