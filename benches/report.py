@@ -34,6 +34,7 @@ class Measure:
     goal: float | None = None
     versus: str | None = None
     only_at: int | None = None
+    limit_from: Measure | None = None
 
     def summarize(self, values: list[float]) -> float:
         """Take the worst of writes and peaks, which must hold every time, and the median of the rest."""
@@ -44,6 +45,7 @@ FIRST_SYNC = Measure("first_sync_s", "First sync", "s", 1.15, "limit", 10_000)
 LATENCY = Measure("latency_median_ms", "Edit to revision, median", "ms", 1.3, "limit")
 MEASURES = [
     FIRST_SYNC,
+    Measure("first_sync_beside_s", "The same, beside another rule", "s", limit_from=FIRST_SYNC),
     LATENCY,
     Measure("loaded_latency_p99_ms", "The same, p99, during another rule's first sync", "ms", 250),
     Measure("edit_to_last_write_s", "Edit to the last target's write", "s"),
@@ -56,6 +58,7 @@ MEASURES = [
     Measure("rest_cpu_percent", "CPU at rest", "% of a core", 0.5),
     Measure("peak_memory_mib", "Peak memory", "MiB"),
     Measure("large_objects_peak_mib", "Peak memory, targets of 60 KB", "MiB", 40),
+    Measure("large_after_small_peak_mib", "The same, listed after 5,000 small ones", "MiB"),
     Measure("many_rules_watches", "1,000 rules: watches on their two kinds", goal=2),
     Measure(
         "many_rules_event_cpu_ms", "1,000 rules: CPU per event, against one rule", "ms", 1.1, "one_rule_event_cpu_ms"
@@ -103,6 +106,8 @@ def figure(value: float | None, unit: str) -> str:
 def row(samples: Samples, measure: Measure, setting: Setting) -> list[str]:
     """Make the cells of one row."""
     value, baseline, kubectl = (samples.figure(measure, it, setting) for it in ("metasync", "limit", "kubectl"))
+    if measure.limit_from:
+        baseline = samples.figure(measure.limit_from, "limit", setting)
     if measure.versus not in (None, "limit"):
         baseline = samples.figure(Measure(str(measure.versus), ""), "metasync", setting)
     ratio = value / baseline if value is not None and baseline else None

@@ -13,16 +13,21 @@ use crate::results::Results;
 use crate::support::Operator;
 use crate::{Options, wire};
 
+/// Alone, and listed after many small ones, which mislead about the size of a page.
 pub fn large_objects(options: &Options, results: &Results) {
-    const TARGETS: usize = 1500;
-    let cluster = Cluster::start(options);
-    let population = Population::create(&cluster.test, "bench", TARGETS, 30_000, &[Shape::OneSource]);
-    let operator = cluster.operator();
-    cluster.test.rule_named("bench", population.rule(Shape::OneSource));
-    wait_until_idle(&operator, TARGETS);
-    population.verify(Shape::OneSource, |_| ());
-    cluster.force_relist(&operator, &population);
-    results.series("metasync", Some(Shape::OneSource), TARGETS).record("large_objects_peak_mib", peak_mib(&operator));
+    const LARGE: usize = 1500;
+    for (measure, small) in [("large_objects_peak_mib", 0), ("large_after_small_peak_mib", 5000)] {
+        let cluster = Cluster::start(options);
+        let population = Population::create(&cluster.test, "bench", small, 0, &[Shape::OneSource]);
+        let population = Population { size: small + LARGE, ballast: 30_000, ..population };
+        population.add_targets(small..population.size);
+        let operator = cluster.operator();
+        cluster.test.rule_named("bench", population.rule(Shape::OneSource));
+        wait_until_idle(&operator, population.size);
+        population.verify(Shape::OneSource, |_| ());
+        cluster.force_relist(&operator, &population);
+        results.series("metasync", Some(Shape::OneSource), LARGE).record(measure, peak_mib(&operator));
+    }
 }
 
 /// The same pairs under one rule and under a rule each, which names its source and selects its target by label.

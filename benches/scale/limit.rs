@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use futures::StreamExt;
+use futures::future::join;
 use kube::Client;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -75,4 +76,23 @@ pub fn relay(client: &Client, population: &Population, pairs: &[usize]) -> Abort
             wire::send(&client, call("PATCH", url, APPLY, body)).await;
         }
     }))
+}
+
+/// The seconds from sending an edit of the one source until its event has been turned into writes to `count` targets.
+pub fn fan_out(client: &Client, concurrency: usize, population: &Population, count: usize) -> f64 {
+    let (edit, value) = population.edit_source(Shape::OneSource, 0);
+    let mut writes = Vec::new();
+    wire::for_each_object(client, &population.targets(), |target| {
+        let (url, mut body) = apply(target);
+        body["metadata"]["labels"][LABELS[0]] = json!(value);
+        writes.push(call("PATCH", &url, APPLY, &body));
+    });
+    writes.truncate(count);
+    let sources = population.sources(Shape::OneSource);
+    let version = runtime().block_on(wire::version(client, &sources));
+    let mut events = runtime().block_on(wire::watch(client, &sources, &version));
+    let start = Instant::now();
+    runtime().block_on(join(wire::send(&population.admin.client, edit), events.next()));
+    wire::send_all(client, concurrency, writes);
+    start.elapsed().as_secs_f64()
 }

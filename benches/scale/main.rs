@@ -39,6 +39,9 @@ struct Options {
     /// How often to time each client; the slowest measures are taken three times at most, or once
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
     trials: u32,
+    /// The limit's concurrency [default: the best of six, which takes minutes to find]
+    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    limit_concurrency: Option<usize>,
     /// Where to write the samples, as JSON lines
     #[arg(long, default_value = "target/bench.jsonl")]
     output: PathBuf,
@@ -67,7 +70,7 @@ enum Row {
     Rest,
     /// Peak memory, through a first sync, a relist and a restart
     Memory,
-    /// Peak memory with 1,500 targets of 60 KB
+    /// Peak memory with 1,500 targets of 60 KB, alone and after small ones
     LargeObjects,
     /// Watches, and CPU per event, with 1,000 rules
     ManyRules,

@@ -53,6 +53,9 @@ pub fn measure(options: &Options, results: &Results, size: usize) {
             // Between the shapes, to be close in time to both.
             if turn == 0 && options.wants(Row::FirstSync) {
                 bench.limit_first_sync();
+                if size == MODERATE {
+                    bench.first_sync_beside_another_rule(options.shapes[0]);
+                }
             }
         }
         if options.wants(Row::FirstSync) && options.wants(Row::Kubectl) && size <= MODERATE && trial == 1 {
@@ -95,14 +98,39 @@ impl Bench<'_> {
         (operator, rule.expect("it was created"))
     }
 
-    /// Leaves the targets reset, and returns what sends the writes.
-    fn prepare_limit(&self) -> impl FnOnce() -> f64 + Send {
-        let (client, writes) = (&self.cluster.account.client, self.writes.get().expect("the operator goes first"));
-        let concurrency = *self.concurrency.get_or_init(|| {
-            let best = limit::best_concurrency(client, &self.population, writes);
+    /// The other rule has nothing to do, but the operator keeps the API server's queue short for it.
+    fn first_sync_beside_another_rule(&self, shape: Shape) {
+        self.population.reset(self.size);
+        let other = self.cluster.test.set_rule("other", "{a: b}", "{}");
+        let operator = self.cluster.operator();
+        other.wait_reason("NoTargets");
+        let mut rule = None;
+        let seconds = time_writes(&operator, self.size, || rule = Some(self.create_rule(&self.population, shape)));
+        self.series("metasync", Some(shape)).record("first_sync_beside_s", seconds);
+        drop(operator);
+        self.population.verify(shape, |_| ());
+        discard(&other);
+        discard(&rule.expect("it was created"));
+    }
+
+    fn known_writes(&self) -> &[Call] {
+        self.writes.get().expect("the operator goes first")
+    }
+
+    /// Finding it out rewrites the first targets.
+    fn best_concurrency(&self) -> usize {
+        *self.concurrency.get_or_init(|| {
+            let find = || limit::best_concurrency(&self.cluster.account.client, &self.population, self.known_writes());
+            let best = self.options.limit_concurrency.unwrap_or_else(find);
             self.series("limit", None).record("concurrency", best as f64);
             best
-        });
+        })
+    }
+
+    /// Leaves the targets reset, and returns what sends the writes.
+    fn prepare_limit(&self) -> impl FnOnce() -> f64 + Send {
+        let (client, writes, concurrency) =
+            (&self.cluster.account.client, self.known_writes(), self.best_concurrency());
         self.population.reset(self.size);
         move || limit::send(client, concurrency, writes)
     }
@@ -148,8 +176,12 @@ impl Bench<'_> {
             series.record("rest_cpu_percent", (cpu_ms(&operator) - cpu) / REST.as_secs_f64() / 10.0);
             series.record("rest_writes", self.all_writes() - writes);
         }
-        if self.options.wants(Row::Latency) && shape == Shape::SourceEach {
-            self.latency(operator);
+        if self.options.wants(Row::Latency) {
+            self.options.pause_before(Row::Latency);
+            match shape {
+                Shape::OneSource => self.latency_of_one_source(operator),
+                Shape::SourceEach => self.latency_of_pairs(operator),
+            }
         }
     }
 
@@ -176,11 +208,34 @@ impl Bench<'_> {
         self.population.verify(shape, |_| ());
     }
 
-    fn latency(&self, mut operator: Operator) {
-        let record = |client, median| self.series(client, Some(Shape::SourceEach)).record("latency_median_ms", median);
-        self.options.pause_before(Row::Latency);
-        let trials = if self.size <= MODERATE { self.options.trials } else { self.options.few_trials() };
+    /// An edit is due on every target, so the median is the time that half of them take.
+    fn latency_of_one_source(&self, mut operator: Operator) {
+        let record = |client, seconds| {
+            self.series(client, Some(Shape::OneSource)).record("latency_median_ms", seconds * 1000.0);
+        };
+        let trials = match self.size {
+            ..MODERATE => self.options.trials,
+            MODERATE => self.options.few_trials(),
+            _ => 1,
+        };
         for trial in 0..trials {
+            if trial > 0 {
+                operator.restart();
+                wait_until_idle(&operator, self.size);
+            }
+            let (edit, half) = (self.population.edit_source(Shape::OneSource, 0).0, self.size / 2);
+            record("metasync", time_writes(&operator, half, || wire::send_all(&self.cluster.test.client, 1, [edit])));
+            operator.kill();
+            record(
+                "limit",
+                limit::fan_out(&self.cluster.account.client, self.best_concurrency(), &self.population, half),
+            );
+        }
+    }
+
+    fn latency_of_pairs(&self, mut operator: Operator) {
+        let record = |client, median| self.series(client, Some(Shape::SourceEach)).record("latency_median_ms", median);
+        for trial in 0..self.options.trials {
             if trial > 0 {
                 operator.restart();
                 wait_until_idle(&operator, self.size);
