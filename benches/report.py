@@ -45,7 +45,7 @@ FIRST_SYNC = Measure("first_sync_s", "First sync", "s", 1.15, "limit", 10_000)
 LATENCY = Measure("latency_median_ms", "Edit to revision, median", "ms", 1.3, "limit")
 MEASURES = [
     FIRST_SYNC,
-    Measure("first_sync_beside_s", "The same, beside another rule", "s", limit_from=FIRST_SYNC),
+    Measure("first_sync_beside_s", "The same, beside another rule", "s", 1.15, "limit", limit_from=FIRST_SYNC),
     LATENCY,
     Measure("loaded_latency_p99_ms", "The same, p99, during another rule's first sync", "ms", 250),
     Measure("edit_to_last_write_s", "Edit to the last target's write", "s"),
@@ -58,7 +58,7 @@ MEASURES = [
     Measure("rest_cpu_percent", "CPU at rest", "% of a core", 0.5),
     Measure("peak_memory_mib", "Peak memory", "MiB"),
     Measure("large_objects_peak_mib", "Peak memory, targets of 60 KB", "MiB", 40),
-    Measure("large_after_small_peak_mib", "The same, listed after 5,000 small ones", "MiB"),
+    Measure("large_after_small_peak_mib", "The same, listed after 5,000 small ones", "MiB", 40),
     Measure("many_rules_watches", "1,000 rules: watches on their two kinds", goal=2),
     Measure(
         "many_rules_event_cpu_ms", "1,000 rules: CPU per event, against one rule", "ms", 1.1, "one_rule_event_cpu_ms"
@@ -179,6 +179,8 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.error(f"cannot read the samples: {error}")
     print(", ".join(f"{name}: {value}" for name, value in samples.machine.items()), table(samples), sep="\n\n")
+    if any(name == "given_concurrency" for name, _, _ in samples.values):
+        print("\nThe limit's concurrency was given, not found, so a ratio may flatter metasync.")
     if options.chart:
         options.chart.write_text(chart(samples))
 

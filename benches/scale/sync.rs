@@ -53,10 +53,10 @@ pub fn measure(options: &Options, results: &Results, size: usize) {
             // Between the shapes, to be close in time to both.
             if turn == 0 && options.wants(Row::FirstSync) {
                 bench.limit_first_sync();
-                if size == MODERATE {
-                    bench.first_sync_beside_another_rule(options.shapes[0]);
-                }
             }
+        }
+        if options.wants(Row::FirstSync) && size == MODERATE {
+            bench.first_sync_beside_another_rule(options.shapes[0]);
         }
         if options.wants(Row::FirstSync) && options.wants(Row::Kubectl) && size <= MODERATE && trial == 1 {
             bench.kubectl_first_sync();
@@ -122,7 +122,8 @@ impl Bench<'_> {
         *self.concurrency.get_or_init(|| {
             let find = || limit::best_concurrency(&self.cluster.account.client, &self.population, self.known_writes());
             let best = self.options.limit_concurrency.unwrap_or_else(find);
-            self.series("limit", None).record("concurrency", best as f64);
+            let measure = if self.options.limit_concurrency.is_some() { "given_concurrency" } else { "concurrency" };
+            self.series("limit", None).record(measure, best as f64);
             best
         })
     }
