@@ -156,14 +156,15 @@ impl Plan {
         self.notes.iter().cloned().chain(self.decisions.iter().filter_map(Decision::problem))
     }
 
-    /// The value that the rule wants, if nothing but another rule is in its way.
-    pub fn sought(&self, path: &Path, key: &str) -> Option<&Str> {
-        let decision = self.decisions.iter().find(|decision| decision.path == *path.text() && *decision.key == *key)?;
-        match &decision.verdict {
+    pub fn intent(&self, path: &Path, key: &str) -> Intent {
+        let decision = self.decisions.iter().find(|decision| decision.path == *path.text() && *decision.key == *key);
+        let Some(Decision { wanted: Some((value, _)), verdict, .. }) = decision else { return Intent::Nothing };
+        match verdict {
             Verdict::Held | Verdict::Conflict(Obstacle::Rule { .. }) | Verdict::Yielded(Obstacle::Rule { .. }) => {
-                decision.wanted.as_ref().map(|(value, _)| value)
+                Intent::Write(value.clone())
             }
-            _ => None,
+            Verdict::Theirs(_) | Verdict::Conflict(_) | Verdict::Yielded(_) => Intent::Defer,
+            _ => Intent::Nothing,
         }
     }
 

@@ -21,6 +21,8 @@ pub enum Intent {
     /// It is listing its objects, or has yet to take in an edit.
     Loading,
     Nothing,
+    /// It wants the key, but leaves it to a writer that is no rule, such as one who has edited the holder's value.
+    Defer,
     Write(Str),
 }
 

@@ -55,10 +55,10 @@ impl Neighbours {
                 && let Assessment::Planned(planned) =
                     survey.assess(theirs, &target.key, &Memory::default(), rivals, None)
             {
-                match planned.plan.sought(path, key) {
-                    Some(value) => return Intent::Write(value.clone()),
-                    None if planned.pairing == Paired::Unknown => answer = unsure,
-                    None => {}
+                match planned.plan.intent(path, key) {
+                    Intent::Nothing if planned.pairing == Paired::Unknown => answer = unsure,
+                    Intent::Nothing => {}
+                    intent => return intent,
                 }
             }
         }

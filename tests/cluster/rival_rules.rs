@@ -1,6 +1,6 @@
 //! Rules that share or dispute a key.
 
-use crate::support::{Object, Test, assert_mentions, yaml};
+use crate::support::{Object, Test, assert_mentions, eventually, yaml};
 
 fn synced(rule: Object) -> Object {
     rule.wait_synced();
@@ -155,6 +155,30 @@ fn the_loser_of_a_tie_takes_over_without_a_blink() {
 #[test]
 fn a_loser_that_yields_takes_over_without_a_blink() {
     assert_loser_takes_over("{conflictPolicy: Yield}", "Synced", Object::delete);
+}
+
+#[test]
+fn the_loser_takes_over_without_a_blink_when_the_key_is_edited_as_the_winner_leaves() {
+    // The loser would leave either value to whoever made the edit, be it the one that it wants or not.
+    for edited in ["green", "blue"] {
+        let t = Test::shared();
+        let target = t.config_map("{name: target, labels: {tier: gold}}");
+        let _operator = t.operator();
+        let gold = "{apiVersion: v1, kind: ConfigMap, namespace: $ID, selector: {matchLabels: {tier: gold}}}";
+        synced(t.set_rule("$ID-winner", "{team: red}", &format!("{{priority: 1, targets: [{gold}]}}")));
+        let loser = t.set_rule("$ID-loser", "{team: blue}", "{}");
+        loser.wait_reason("Conflict");
+        let revisions = target.watch();
+
+        target.label(format!("{{team: {edited}, tier: null}}"));
+
+        eventually("the loser alone to have a record", || {
+            let annotations = target.at("/metadata/annotations").to_string();
+            annotations.contains(&loser.name) && !annotations.contains("-winner")
+        });
+        assert_eq!(target.labels(), yaml("{team: blue}"));
+        revisions.assert_label_stayed("team");
+    }
 }
 
 #[test]

@@ -42,6 +42,7 @@ seeds! {
     24 => a_removal_that_meets_a_relist_is_finished,
     105 => a_key_that_is_edited_while_on_offer_reaches_its_heir,
     106 => writes_go_on_after_a_late_renewal_of_the_lease,
+    672_795 => a_key_that_is_edited_as_its_rule_is_deleted_reaches_its_heir,
 }
 
 /// Runs one seed after another, from `SEED` on, until `FAULTS` faults have struck.

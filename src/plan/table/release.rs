@@ -117,16 +117,10 @@ impl Row<'_> {
         (delay, delay.offered_since.unwrap_or(now) + offer)
     }
 
-    fn was_edited_on_offer(&self) -> bool {
-        let Some(Recollection::Retained { hold, .. }) = self.recollection() else { return false };
-        hold.offered && !self.has_value(&hold.value)
-    }
-
     fn offer_to(&self, heir: &Rival) -> Option<Duration> {
         let offer = match self.intent(heir) {
-            Intent::Write(_) | Intent::Loading => Some(LONGEST_OFFER),
-            // Until the edit is undone, the heir takes the key for someone else's.
-            Intent::Nothing if self.was_edited_on_offer() => Some(LONGEST_OFFER),
+            // An heir that defers takes an edited key for someone else's, until the offer shows that it is ours.
+            Intent::Write(_) | Intent::Loading | Intent::Defer => Some(LONGEST_OFFER),
             Intent::Nothing => None,
             Intent::Unknown if heir.is_content() && self.situation.rule.removal_delay >= STATUS_LAG => None,
             Intent::Unknown => Some(if heir.is_ready { OFFER } else { LONG_OFFER }),

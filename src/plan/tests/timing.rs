@@ -65,6 +65,7 @@ fn a_rule_that_is_known_not_to_want_the_key_gets_no_offer_and_one_that_does_is_w
     for (intent, presence) in [
         (Intent::Nothing, [true, false, false, false, false]),
         (Intent::Loading, [true, true, true, true, false]),
+        (Intent::Defer, [true, true, true, true, false]),
         (Intent::Write("new".into()), [true, true, true, true, false]),
     ] {
         let mut run = Run::new("k");
@@ -79,9 +80,10 @@ fn a_key_that_is_edited_while_on_offer_is_repaired_before_the_heir_is_asked_agai
     run.case.rivals_intent = Intent::Write("new".into());
     assert_eq!([0, 10, 11].map(|second| run.has_key_at(second)), [true; 3]);
     run.target = Case::of_key(None, Some("edited"), &[Record, Kubectl]).target();
-    run.case.rivals_intent = Intent::Nothing;
+    run.case.rivals_intent = Intent::Defer;
     assert!(run.has_key_at(12));
     assert_eq!(&**run.target.labels.get("k").unwrap(), "old");
+    run.case.rivals_intent = Intent::Nothing;
     assert!(!run.has_key_at(13));
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{
     Case,
     Claimant::{Helm, Kubectl, Manager, Record, Rival},
-    Pair,
+    Intent, Pair, Path,
 };
 use crate::plan::Request;
 
@@ -44,6 +44,25 @@ fn the_first_row_that_fits_decides() {
         let spec = json!({"conflictPolicy": policy, "priority": priority});
         let case = Case { spec, ..Case::of_key(new, on_target, claimants) };
         assert_eq!(outcome(&case), expected, "{case:?}");
+    }
+}
+
+#[test]
+fn a_rule_tells_the_others_of_every_key_that_it_would_write_once_that_is_gone() {
+    let (new, old) = (Some("new"), Some("old"));
+    for (on_source, on_target, claimant, is_controlled, expected) in [
+        (new, old, Rival, false, Intent::Write("new".into())),
+        (new, old, Kubectl, false, Intent::Defer),
+        (new, new, Kubectl, false, Intent::Defer),
+        (new, old, Kubectl, true, Intent::Defer),
+        (Some("not valid"), old, Kubectl, false, Intent::Nothing),
+        (None, old, Rival, false, Intent::Nothing),
+    ] {
+        for policy in ["Report", "Yield"] {
+            let spec = json!({"conflictPolicy": policy});
+            let case = Case { spec, is_controlled, ..Case::of_key(on_source, on_target, &[claimant]) };
+            assert_eq!(case.plan().intent(Path::labels(), "k"), expected, "{case:?}");
+        }
     }
 }
 
