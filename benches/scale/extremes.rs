@@ -79,8 +79,8 @@ fn cpu_per_edit_ms(operator: &Operator, population: &Population) -> f64 {
 pub fn churn(options: &Options, results: &Results) {
     const LASTING: usize = 1000;
     const PASSING: usize = 50_000;
-    /// Shared strings are swept, and free pages returned, in the background.
-    const REST: Duration = Duration::from_secs(30);
+    /// Idle connections close within 180 s. Shared strings are swept, and free pages returned, in the background.
+    const REST: Duration = Duration::from_secs(200);
     let cluster = Cluster::start(options);
     let population = Population::create(&cluster.test, "bench", LASTING, 0, &[Shape::OneSource]);
     let series = results.series("metasync", Some(Shape::OneSource), PASSING);
