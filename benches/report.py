@@ -100,6 +100,8 @@ def figure(value: float | None, unit: str) -> str:
     """Round to three digits; a count that is nearly whole must not pass for whole."""
     if value is None:
         return ""
+    if unit == "ms" and value >= 1000:
+        return figure(value / 1000, "s")
     return f"{value:,.0f} {unit}" if unit and value >= 100 else f"{value:.{3 if unit else 6}g} {unit}".strip()
 
 

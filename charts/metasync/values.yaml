@@ -81,7 +81,7 @@ operator:
   listenHost: 0.0.0.0
   port: 8080
 
-# The request covers about 12,000 watched objects, and the limit 200,000. docs/operations.md has the formula.
+# The request covers about 10,000 watched objects, and the limit 200,000. docs/operations.md has the formula.
 resources:
   requests:
     cpu: 10m
