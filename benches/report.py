@@ -6,7 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
 from statistics import median
@@ -45,7 +45,7 @@ FIRST_SYNC = Measure("first_sync_s", "First sync", "s", 1.15, "limit", 10_000)
 LATENCY = Measure("latency_median_ms", "Edit to revision, median", "ms", 1.3, "limit")
 MEASURES = [
     FIRST_SYNC,
-    Measure("first_sync_beside_s", "The same, beside another rule", "s", 1.15, "limit", limit_from=FIRST_SYNC),
+    replace(FIRST_SYNC, name="first_sync_beside_s", title="The same, beside another rule", limit_from=FIRST_SYNC),
     LATENCY,
     Measure("loaded_latency_p99_ms", "The same, p99, during another rule's first sync", "ms", 250),
     Measure("edit_to_last_write_s", "Edit to the last target's write", "s"),

@@ -1,6 +1,6 @@
 //! Rules that share or dispute a key.
 
-use crate::support::{Object, Test, assert_mentions, eventually, yaml};
+use crate::support::{Object, Test, assert_mentions, yaml};
 
 fn synced(rule: Object) -> Object {
     rule.wait_synced();
@@ -172,8 +172,8 @@ fn the_loser_takes_over_without_a_blink_when_the_key_is_edited_as_the_winner_lea
 
         target.label(format!("{{team: {edited}, tier: null}}"));
 
-        eventually("the loser alone to have a record", || {
-            let annotations = target.at("/metadata/annotations").to_string();
+        target.wait("the loser alone to have a record", |object| {
+            let annotations = object["metadata"]["annotations"].to_string();
             annotations.contains(&loser.name) && !annotations.contains("-winner")
         });
         assert_eq!(target.labels(), yaml("{team: blue}"));
