@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::cluster::{Cluster, wait_for_no_cpu, wait_until_idle};
 use crate::latency::percentile;
-use crate::meter::{cpu_ms, peak_mib, resident_mib};
+use crate::meter::{cpu_ms, heap_mib, peak_mib, resident_mib};
 use crate::population::{Population, Shape, name};
 use crate::results::Results;
 use crate::support::Operator;
@@ -75,7 +75,8 @@ fn cpu_per_edit_ms(operator: &Operator, population: &Population) -> f64 {
     spent / population.size as f64
 }
 
-/// Beside 1,000 lasting targets, 50,000 are created and synced, and only then deleted.
+/// Beside 1,000 lasting targets, 50,000 are created and synced, and only then deleted. A second round, under other
+/// names, tells a leak from pages that the allocator keeps once.
 pub fn churn(options: &Options, results: &Results) {
     const LASTING: usize = 1000;
     const PASSING: usize = 50_000;
@@ -85,16 +86,19 @@ pub fn churn(options: &Options, results: &Results) {
     let population = Population::create(&cluster.test, "bench", LASTING, 0, &[Shape::OneSource]);
     let series = results.series("metasync", Some(Shape::OneSource), PASSING);
     let operator = cluster.operator();
-    let record = |measure, targets, rest| {
+    let record = |moment, targets, rest| {
         wait_until_idle(&operator, targets);
         sleep(rest);
-        series.record(measure, resident_mib(&operator));
+        series.record(&format!("churn_{moment}_mib"), resident_mib(&operator));
+        series.record(&format!("churn_{moment}_heap_mib"), heap_mib(&operator));
     };
     cluster.test.rule_named("bench", population.rule(Shape::OneSource));
-    record("churn_before_mib", LASTING, REST);
-    population.add_targets(LASTING..LASTING + PASSING);
-    record("churn_full_mib", LASTING + PASSING, Duration::ZERO);
-    population.delete_targets(LASTING..LASTING + PASSING);
-    record("churn_after_mib", LASTING, REST);
+    record("before", LASTING, REST);
+    for (first, moment) in [(LASTING, "after"), (LASTING + PASSING, "again")] {
+        population.add_targets(first..first + PASSING);
+        record("full", LASTING + PASSING, Duration::ZERO);
+        population.delete_targets(first..first + PASSING);
+        record(moment, LASTING, REST);
+    }
     population.verify(Shape::OneSource, |_| ());
 }

@@ -74,7 +74,7 @@ enum Row {
     LargeObjects,
     /// Watches, and CPU per event, with 1,000 rules
     ManyRules,
-    /// Memory after 50,000 targets were created, synced and deleted
+    /// Memory after 50,000 targets were created, synced and deleted, twice
     Churn,
 }
 

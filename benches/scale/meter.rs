@@ -20,6 +20,11 @@ pub fn resident_mib(operator: &Operator) -> f64 {
     mib(operator, "VmRSS")
 }
 
+/// Without the program's own code, which the kernel may drop and read again at any time.
+pub fn heap_mib(operator: &Operator) -> f64 {
+    mib(operator, "RssAnon")
+}
+
 /// The most that has been resident at once, the program's own code included.
 pub fn peak_mib(operator: &Operator) -> f64 {
     mib(operator, "VmHWM")
