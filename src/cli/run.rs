@@ -38,7 +38,7 @@ pub struct Run {
     /// Run the rules labelled metasync.dev/shard=NAME, instead of the unlabelled ones
     #[arg(long, value_name = "NAME", value_parser = dns_name)]
     shard: Option<String>,
-    /// The most writes under way to one cluster [default: 32, or up to 120 for a large rule that is the only one]
+    /// The most writes under way to one cluster [default: 32, adapted to the server's speed; up to 120 for a lone rule]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     concurrency: Option<u16>,
     /// The most writes a second to one cluster; 0 is no limit

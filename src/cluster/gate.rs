@@ -11,24 +11,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const CONCURRENCY: usize = 32;
 const SPARE: usize = 96;
 /// Each write under way takes a connection, which costs more than it brings unless it gets enough to do.
-const TARGETS_PER_SPARE: usize = 50;
+const TARGETS_PER_SPARE: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     concurrency: usize,
-    /// Further writes for a place that is alone. A busier API server does more in a second, but keeps each request
-    /// waiting for longer, which the edits of other places would feel.
-    spare: usize,
+    /// Whether a place may go beyond its share while it is alone, and stays below it while writes queue up. A busier
+    /// API server does more in a second, but keeps each request waiting for longer, which other places would feel.
+    is_automatic: bool,
     /// The least time from one write to the next.
     write_interval: Duration,
 }
 
 impl Limits {
-    /// A rate of 0 is no limit. Whoever sets either limit gets no spare writes.
+    /// A rate of 0 is no limit. Whoever sets either limit gets just that.
     pub fn new(concurrency: Option<u16>, writes_per_second: u32) -> Self {
         Self {
             concurrency: concurrency.map_or(CONCURRENCY, usize::from),
-            spare: if concurrency.is_none() && writes_per_second == 0 { SPARE } else { 0 },
+            is_automatic: concurrency.is_none() && writes_per_second == 0,
             write_interval: Duration::from_secs(1).checked_div(writes_per_second).unwrap_or_default(),
         }
     }
@@ -51,7 +51,7 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(limits: Limits) -> Self {
-        let [permits, spare_permits] = [limits.concurrency, limits.spare].map(|count| Arc::new(Semaphore::new(count)));
+        let [permits, spare_permits] = [limits.concurrency, SPARE].map(|count| Arc::new(Semaphore::new(count)));
         Self { limits, permits, spare_permits, busy: Busy(Arc::default()), next_write: Mutex::new(Instant::now()) }
     }
 
@@ -71,7 +71,11 @@ impl Gate {
 
     /// What the only place of the only rule may have under way beyond its share.
     pub fn spare(&self, targets: usize) -> usize {
-        self.limits.spare.min(targets / TARGETS_PER_SPARE)
+        if self.is_automatic() { SPARE.min(targets / TARGETS_PER_SPARE) } else { 0 }
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.limits.is_automatic
     }
 
     /// To be tried first, so that the usual permits are free for a rule that arrives.
@@ -156,8 +160,8 @@ mod tests {
     fn spare_writes_grow_with_the_place_unless_a_limit_is_stated() {
         // (concurrency, writes a second, targets) and the spare writes
         let cases = [
-            ((None, 0, 49), 0),
-            ((None, 0, 1000), 20),
+            ((None, 0, 99), 0),
+            ((None, 0, 1000), 10),
             ((None, 0, 100_000), 96),
             ((Some(32), 0, 100_000), 0),
             ((None, 500, 100_000), 0),

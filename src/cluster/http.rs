@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::tls::prefer_cheap_handshakes;
 use crate::object::Str;
 
 pub const JSON: &str = "application/json";
@@ -78,6 +79,7 @@ impl Api {
         if config.cluster_url.path().len() > MAX_URL_BYTES {
             return Err(Error::Transport("the server's URL is too long".to_owned()));
         }
+        prefer_cheap_handshakes();
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("metasync/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));

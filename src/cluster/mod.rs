@@ -14,6 +14,7 @@ mod paging;
 mod redact;
 mod schema;
 mod secret;
+mod tls;
 pub mod write;
 
 use std::{
@@ -21,7 +22,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-pub use batching::pause_under_load;
+pub use batching::{pause_under_load, set_alone};
 pub use discovery::{Resource, discover};
 pub use fault::{Fault, Purpose, Trouble};
 pub use follow::{Change, Query, Sink, follow};

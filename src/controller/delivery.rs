@@ -39,6 +39,7 @@ pub struct Receipt {
     pub stage: u8,
     pub is_repair: bool,
     pub since: Instant,
+    pub sent_at: Instant,
 }
 
 pub struct Failed {
@@ -73,6 +74,7 @@ impl Delivery {
                 stage: write.request.stage(),
                 is_repair,
                 since,
+                sent_at: Instant::now(),
             },
             witnesses: if write.removes_keys && pairing == Paired::NoSource {
                 place.source_stores()

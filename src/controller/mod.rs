@@ -5,6 +5,7 @@
 //! since the API server is the limit, and no task ever waits for a request in line.
 
 mod backoff;
+mod congestion;
 mod delivery;
 mod departure;
 mod inventory;

@@ -17,6 +17,7 @@ use tracing::Instrument;
 
 use super::{
     Context,
+    congestion::Congestion,
     delivery::{Failed, Receipt},
     departure::Departure,
     inventory,
@@ -27,7 +28,7 @@ use super::{
 use crate::{
     api::DeletionPolicy,
     cache::{Event, Role, Tag},
-    cluster::{Busy, Error, Permit},
+    cluster::{Busy, Error, Permit, set_alone},
     object::Snapshot,
     survey::{Affected, LiveRule, Phase, Place, Survey},
 };
@@ -61,6 +62,7 @@ struct Lane {
     is_open: bool,
     admission: Admission,
     busy: Option<Busy>,
+    congestion: Congestion,
 }
 
 enum Admission {
@@ -184,6 +186,7 @@ impl Worker {
                 is_open: false,
                 admission: Admission::None,
                 busy: None,
+                congestion: Congestion::default(),
             });
             lane.is_open = match self.leaving {
                 Leaving::No => {
@@ -267,6 +270,9 @@ impl Worker {
                 if let (Some(place), Some(lane)) =
                     (self.survey.read().place(receipt.place), self.lanes.get_mut(&receipt.place))
                 {
+                    if result.is_ok() {
+                        lane.congestion.answered(receipt.sent_at.elapsed());
+                    }
                     lane.tracker.sent(place, &receipt, result);
                 }
             }
@@ -292,13 +298,17 @@ impl Worker {
     fn advance(&mut self) -> bool {
         let (survey, rivals) = (self.survey.read(), self.context.rivals.read());
         let is_alone = rivals.len() == 1 && survey.places.len() == 1;
+        set_alone(is_alone);
         let mut has_more = false;
         for place in &survey.places {
             let gate = &place.targets.cluster.gate;
             let writing = self.lanes.values().filter(|lane| lane.tracker.in_flight > 0);
             let under_way = self.lanes.get(&place.id).map_or(0, |lane| lane.tracker.in_flight);
             let share = gate.share(under_way, writing.filter_map(|lane| lane.busy.as_ref()));
-            let Some(Lane { tracker, is_open, admission, busy, .. }) = self.lanes.get_mut(&place.id) else { continue };
+            let Some(Lane { tracker, is_open, admission, busy, congestion, .. }) = self.lanes.get_mut(&place.id) else {
+                continue;
+            };
+            let share = if gate.is_automatic() && !is_alone { congestion.narrow(share) } else { share };
             let spare = if is_alone { gate.spare(tracker.size()) } else { 0 };
             tracker.fire_timers(Instant::now());
             let can_go_on = |tracker: &Tracker, admission: &Admission| {
@@ -331,6 +341,9 @@ impl Worker {
             }
             if matches!(admission, Admission::Granted(_)) {
                 *admission = Admission::None;
+            }
+            if tracker.in_flight == 0 && tracker.queue.len() == 0 {
+                *congestion = Congestion::default();
             }
             *busy = (tracker.in_flight > 0).then(|| gate.busy());
             has_more |= tracker.queue.len() > 0 && can_go_on(tracker, admission);

@@ -40,21 +40,23 @@ impl SystemKeys {
     pub fn contains(&self, key: &str) -> bool {
         KEYS.contains(&key)
             || is_off_limits(key)
-            || self.extra_domains.iter().any(|domain| is_under(key, domain))
-            || (!ORDINARY.contains(&key) && DOMAINS.iter().any(|domain| is_under(key, domain)))
+            || is_under(key, &self.extra_domains)
+            || (!ORDINARY.contains(&key) && is_under(key, &DOMAINS))
     }
 }
 
 /// Whether no mapping may read or write the key, however it asks.
 pub fn is_off_limits(key: &str) -> bool {
-    WHOLE_OBJECT_KEYS.contains(&key) || is_under(key, api::GROUP)
+    WHOLE_OBJECT_KEYS.contains(&key) || is_under(key, &[api::GROUP])
 }
 
 /// Case is ignored, because the prefix of an annotation may have any.
-fn is_under(key: &str, domain: &str) -> bool {
+fn is_under(key: &str, domains: &[impl AsRef<str>]) -> bool {
     let Some((prefix, _)) = key.split_once('/') else { return false };
-    let parts = prefix.len().checked_sub(domain.len()).and_then(|at| prefix.split_at_checked(at));
-    parts.is_some_and(|(sub, rest)| rest.eq_ignore_ascii_case(domain) && (sub.is_empty() || sub.ends_with('.')))
+    domains.iter().map(AsRef::as_ref).any(|domain| {
+        let parts = prefix.len().checked_sub(domain.len()).and_then(|at| prefix.split_at_checked(at));
+        parts.is_some_and(|(sub, rest)| rest.eq_ignore_ascii_case(domain) && (sub.is_empty() || sub.ends_with('.')))
+    })
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::support::{Object, Operator, PlaneOptions, Test, eventually, yaml};
+use crate::support::{Object, Operator, PlaneOptions, Test, eventually, eventually_eq, yaml};
 
 /// An admission webhook for the `ConfigMap`s labelled `stuck`, which never answers.
 struct HungWebhook {
@@ -37,26 +37,48 @@ impl HungWebhook {
                 }
             }
         });
-        let (trial, patch) = (format!("{}?dryRun=All", stuck.url()), yaml("{data: {a: b}}"));
-        eventually("the webhook to take effect", || {
-            t.request("PATCH", &trial, "application/merge-patch+json", &patch).is_err()
-        });
+        eventually("the webhook to take effect", || !is_writable(t, stuck));
         *calls.lock() = Some(Vec::new());
         Self { configuration, calls }
     }
 
+    fn waiting(&self) -> usize {
+        self.calls.lock().as_ref().map_or(0, Vec::len)
+    }
+
     fn waiting_at_most(&self, limit: usize, operator: &Operator) -> usize {
-        let calls = self.calls.lock().as_ref().map_or(0, Vec::len);
+        let calls = self.waiting();
         // On a slow machine a write may time out, and make room for a further call.
         let has_timed_out = operator.metric("metasync_writes_total", &[r#"result="error""#]) > 0.0;
         assert!(calls <= limit || has_timed_out, "{calls} writes are under way");
         calls
     }
 
+    /// From now on a write succeeds once its call is cut.
+    fn fail_open(&self, t: &Test, stuck: &Object) {
+        *self.calls.lock() = None;
+        let patch = yaml("[{op: replace, path: /webhooks/0/failurePolicy, value: Ignore}]");
+        t.request("PATCH", &self.configuration.url(), "application/json-patch+json", &patch).expect("edit the webhook");
+        eventually("the webhook to fail open", || is_writable(t, stuck));
+        *self.calls.lock() = Some(Vec::new());
+    }
+
+    /// Cuts the calls that wait now, but only after `delay`.
+    fn answer_late(&self, delay: Duration) {
+        let waiting = self.calls.lock().as_mut().map(std::mem::take).unwrap_or_default();
+        thread::sleep(delay);
+        drop(waiting);
+    }
+
     fn remove(self) {
         self.configuration.delete();
         *self.calls.lock() = None;
     }
+}
+
+fn is_writable(t: &Test, object: &Object) -> bool {
+    let trial = format!("{}?dryRun=All", object.url());
+    t.request("PATCH", &trial, "application/merge-patch+json", &yaml("{data: {a: b}}")).is_ok()
 }
 
 fn targets(t: &Test, count: usize) -> Vec<Object> {
@@ -152,7 +174,7 @@ fn a_large_rule_has_more_writes_under_way_only_while_it_is_the_only_one() {
     let mut webhook = HungWebhook::install(&t, &stuck[0]);
     let mut operator = t.operator();
     let large = label_all(&t, "a");
-    eventually("the usual and the spare writes to hang", || webhook.waiting_at_most(36, &operator) >= 36);
+    eventually("the usual and the spare writes to hang", || webhook.waiting_at_most(30, &operator) >= 30);
 
     t.copy_rule("{}").wait_synced();
     source.label("{team: blue}");
@@ -167,4 +189,48 @@ fn a_large_rule_has_more_writes_under_way_only_while_it_is_the_only_one() {
     target.wait_labels("{team: red}");
     webhook.waiting_at_most(24, &operator);
     large.wait_reason("Progressing");
+}
+
+#[test]
+fn beside_another_rule_a_large_one_sends_fewer_writes_at_once_while_they_queue_up() {
+    writes_under_way_after_late_answers_are(12, &[]);
+}
+
+#[test]
+fn a_stated_concurrency_holds_while_writes_queue_up() {
+    writes_under_way_after_late_answers_are(24, &["--concurrency=32"]);
+}
+
+fn writes_under_way_after_late_answers_are(expected: usize, flags: &[&str]) {
+    let t = Test::private(PlaneOptions::default());
+    let (source, target) = t.pair("{}", "{}");
+    let stuck = targets(&t, 10 * 24 + 1);
+    let webhook = HungWebhook::install(&t, &stuck[0]);
+    webhook.fail_open(&t, &stuck[0]);
+    let operator = t.operator_with(flags);
+    t.copy_rule("{}").wait_synced();
+    let successes = || operator.metric("metasync_writes_total", &[r#"result="success""#]);
+    let (before, start) = (successes(), Instant::now());
+    let large = label_all(&t, "a");
+    eventually("the usual writes to hang", || webhook.waiting() >= 24);
+
+    drop(webhook.calls.lock().as_mut().and_then(Vec::pop));
+    eventually("the quickest answer", || successes() > before);
+    let late = start.elapsed() * 2 + Duration::from_millis(50);
+    eventually("enough late answers", || {
+        webhook.answer_late(late);
+        successes() >= before + 60.0
+    });
+
+    // Again if need be: on a slow machine a call may time out, and make room for a further one.
+    eventually_eq(expected, || {
+        webhook.answer_late(late);
+        eventually("further writes to hang", || webhook.waiting() >= expected);
+        let team = format!("t{}", successes());
+        source.label(format!("{{team: {team}}}"));
+        target.wait_labels(format!("{{team: {team}}}"));
+        webhook.waiting()
+    });
+    webhook.remove();
+    large.wait_synced();
 }
