@@ -60,7 +60,8 @@ fn a_forced_chain_from_namespace_to_pod_settles_under_real_controllers_and_survi
         to_deployments.pass_again("Synced");
         to_pods.pass_again("Conflict");
         for resource in ["deployments", "replicasets", "pods"] {
-            assert_eq!(audit.writes_to(resource).len(), 0, "{resource}");
+            let writes = audit.writes_to(resource);
+            assert!(writes.is_empty(), "{writes:#?}");
         }
         assert_eq!(deployment.at("/metadata/generation"), generation);
         assert_eq!((t.list(REPLICA_SETS).len(), t.list(PODS).len()), (replica_sets, 1));
@@ -85,6 +86,9 @@ fn a_forced_chain_from_namespace_to_pod_settles_under_real_controllers_and_survi
     deployment.wait_annotations("{deployment.kubernetes.io/revision: '3', owner: bob}");
     assert_eq!(deployment.labels(), yaml("{app: shop, team: blue, late: x}"));
     assert_eq!(deployment.record("$ID"), second_record);
+    // The pod may have got the old annotations first.
+    let pod = t.list(PODS)[0]["metadata"]["name"].clone();
+    t.object("v1", "Pod", pod.as_str().expect("a pod has a name")).wait_annotations("{owner: bob}");
     assert_rests_with(2, 3);
 
     to_deployments.delete();
