@@ -65,8 +65,8 @@ MEASURES = [
     ),
     Measure("many_rules_peak_mib", "1,000 rules: peak memory", "MiB"),
     Measure("churn_full_mib", "Memory with these beside 1,000 others", "MiB"),
-    Measure("churn_after_mib", "Memory once they are deleted, against before", "MiB", 1.1, "churn_before_mib"),
-    Measure("churn_after_heap_mib", "The same, heap only", "MiB", versus="churn_before_heap_mib"),
+    Measure("churn_after_mib", "Memory once they are deleted, against before", "MiB", versus="churn_before_mib"),
+    Measure("churn_after_heap_mib", "The same, heap only", "MiB", 1.1, "churn_before_heap_mib"),
     Measure("churn_again_heap_mib", "Heap after a second round, against the first", "MiB", 1.1, "churn_after_heap_mib"),
 ]
 MEMORY_GOALS = {Setting(1000, "source-each"): 20, Setting(100_000, "one-source"): 128}
