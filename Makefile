@@ -9,7 +9,15 @@ PYTHON_SCRIPTS = $(shell find . -name '*.py' -not -path './target/*' -not -path 
 
 .PHONY: test
 test: tools lint
-	cargo test --locked
+	cargo test --locked --profile simulate --bin metasync
+	$(MAKE) simulate SEED=0 FAULTS=20000
+	cargo test --locked --test offline --test cluster --test faults
+
+# The tests that need no cluster.
+.PHONY: quick
+quick:
+	cargo test --locked --profile simulate --bin metasync -- --skip on_a_real_server
+	cargo test --locked --test offline
 
 # A tour on a throwaway control plane. With KEEP=1 it stays up afterwards, until Ctrl-C.
 .PHONY: demo
@@ -42,16 +50,26 @@ crds:
 e2e:
 	e2e/run.sh
 
-# The fault test, JOBS seeds at a time, until so many faults have struck. Without SEED, the first is random.
-FAULTS ?= 500
+# The simulator, JOBS seeds at a time, until FAULTS faults have struck. Without SEED, the first is random.
+.PHONY: simulate
+simulate:
+	SEED=$(SEED) FAULTS=$(FAULTS) JOBS=$(JOBS) cargo test --locked --profile simulate --bin metasync -- --ignored --nocapture
+
+# The same for the fault test, on a real control plane.
 .PHONY: soak
 soak:
-	SEED=$(SEED) FAULTS=$(FAULTS) JOBS=$(JOBS) cargo test --locked --test faults -- --ignored --nocapture
+	SEED=$(SEED) FAULTS=$(or $(FAULTS),500) JOBS=$(JOBS) cargo test --locked --test faults -- --ignored --nocapture soak::
 
-# Breaks a copy of the operator on purpose, and expects the fault test to notice. ONLY names some of the breakages.
+# Every seed of the fault test that has ever failed. With over two for each core, a starved operator misses deadlines.
+.PHONY: faults
+faults:
+	cargo test --locked --test faults -- --include-ignored --skip soak:: --test-threads=$$((2 * $$(nproc)))
+
+# Breaks a copy of the operator on purpose, and expects the simulator to notice, or with REAL=1 the fault test.
+# ONLY names some of the breakages.
 .PHONY: breakages
 breakages:
-	scripts/run_breakages.py $(ONLY)
+	scripts/run_breakages.py $(if $(filter-out 0,$(REAL)),--real) $(ONLY)
 
 # For example: make bench BENCH='--sizes 100000 --rows memory'. BENCH=--help lists the options.
 .PHONY: bench

@@ -31,6 +31,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Guarded")].status
+      name: Guarded
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -47,11 +51,11 @@ spec:
             description: What to copy, from where to where.
             properties:
               admission:
-                description: Has the operator's webhook give targets their keys before they are stored, so that no revision lacks one. Only for a ClusterSyncRule, and for targets in the operator's own cluster. {} takes the defaults.
+                description: 'Unset, the operator''s webhook puts back the keys that an update removes. With {}, it also gives new targets their keys before they are stored. With {operations: []}, it does nothing. Only for a ClusterSyncRule, and for targets in the operator''s own cluster.'
                 properties:
                   failurePolicy:
                     default: Ignore
-                    description: 'For a request that no replica answers within 2 s. Ignore: it goes through, and is repaired afterwards. Fail: it is refused, except in kube-system and in the operator''s namespace.'
+                    description: 'For a request that no replica answers within 2 s. Ignore: it goes through, and is repaired afterwards. Fail: it is refused, unless it may be needed to start a replica.'
                     enum:
                     - Ignore
                     - Fail
@@ -60,14 +64,13 @@ spec:
                     default:
                     - Create
                     - Update
-                    description: 'Create: a new target is stored with its keys. Update: no write can take a label or an annotation away.'
+                    description: 'Create: a new target is stored with its keys. Update: no write can take a label or an annotation away. An empty list: nothing.'
                     items:
                       enum:
                       - Create
                       - Update
                       type: string
                     maxItems: 2
-                    minItems: 1
                     type: array
                 type: object
               adopt:
@@ -192,8 +195,8 @@ spec:
                 - TargetWins
                 type: string
               deletionPolicy:
-                default: Remove
-                description: 'What happens to the rule''s keys when the rule is deleted. Remove: they go. Orphan: they stay.'
+                default: Orphan
+                description: 'What happens to the rule''s keys when the rule is deleted. Orphan: they stay. Remove: they go.'
                 enum:
                 - Remove
                 - Orphan
@@ -465,20 +468,20 @@ spec:
                     type: object
                 type: object
               limits:
-                description: How many targets may lose or change a key within ten minutes. A cause that would pass a limit is held until someone approves it; see status.hold.
+                description: How many targets may lose or change a key within ten minutes. A cause that would pass a limit is held until someone approves it; see status.hold. Removals have a limit even without this field.
                 properties:
                   changes:
-                    description: 'The most targets on which a value that the rule holds may change: a number, or a percentage such as "10%".'
+                    description: 'The most targets on which a value of the rule may change: a number, a percentage such as "10%", or unlimited, which is the default.'
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: changes must be a number of targets from 0 to 999999999, or a percentage from 0% to 100%
-                      rule: string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%)$')
+                    - message: changes must be a number of targets from 0 to 999999999, a percentage from 0% to 100%, or unlimited
+                      rule: string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%|unlimited)$')
                   removals:
-                    description: 'The most targets that may lose a key: a number, or a percentage such as "10%" of the targets on which the rule holds keys. With 0, every removal waits.'
+                    description: 'The most targets that may lose a key: a number, a percentage such as "10%" of the targets that have keys of the rule, or unlimited. With 0, every removal waits. Without it, a removal waits if an edit of the rule or a source that was created again causes it, or if more than 10 targets and more than a quarter of the rule''s lose keys.'
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: removals must be a number of targets from 0 to 999999999, or a percentage from 0% to 100%
-                      rule: string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%)$')
+                    - message: removals must be a number of targets from 0 to 999999999, a percentage from 0% to 100%, or unlimited
+                      rule: string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%|unlimited)$')
                 type: object
               match:
                 description: Which source a target takes. Without it, every target takes the object named by `source.name`.
@@ -557,7 +560,7 @@ spec:
                 - message: match.multiple cannot be Refuse when match.by is All
                   rule: self.by != 'All' || !has(self.multiple) || self.multiple == 'Merge'
               missingSourcePolicy:
-                description: 'For a target without a source. Report: it loses the keys that came from its source, and the rule reports NoSources if no target has one. Ignore: the same, without that report. Keep: as Ignore, and it keeps its keys. Default: Report.'
+                description: 'For a target without a source. Report: it keeps the keys that it had from its source, and is reported as SourceMissing after removalDelay. Keep: they stay, quietly. Ignore: they go. Default: Report.'
                 enum:
                 - Report
                 - Ignore
@@ -572,7 +575,7 @@ spec:
                 type: integer
               removalDelay:
                 default: 10s
-                description: How long a key must stay unwanted before it is removed, such as 30s or 5m. Additions and changes never wait.
+                description: How long a key must stay unwanted before it is removed, such as 30s or 5m. A fall back to a default waits too. Additions and changes never do.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1037,7 +1040,7 @@ spec:
             - message: fields cannot write a Secret's data or stringData
               rule: '!(has(self.fields) && self.targets.exists(t, t.apiVersion == ''v1'' && t.kind == ''Secret'') && self.fields.exists(f, f.to.matches(''^(data|stringData)($|[.\\[])'')))'
             - message: admission needs a target in the operator's own cluster
-              rule: '!has(self.admission) || self.targets.exists(t, !has(t.kubeConfig))'
+              rule: '!has(self.admission) || (has(self.admission.operations) && size(self.admission.operations) == 0) || self.targets.exists(t, !has(t.kubeConfig))'
             - message: only a SyncRule can have serviceAccountName
               rule: '!has(self.serviceAccountName)'
           status:
@@ -1045,6 +1048,133 @@ spec:
               observedGeneration: -1
             description: What the rule has done, and what it could not do.
             properties:
+              approvedHolds:
+                description: Other holds that were approved, and are not done yet. At most 4.
+                items:
+                  description: Removals and changes that wait for approval.
+                  properties:
+                    allowedChanges:
+                      description: What was left of limits.changes when it was passed.
+                      format: int64
+                      type: integer
+                    allowedRemovals:
+                      description: What was left of limits.removals when the removals were put on hold.
+                      format: int64
+                      type: integer
+                    approved:
+                      description: It has been approved, and the counts say what is left to do.
+                      type: boolean
+                    baseline:
+                      default: 0
+                      description: The id changes when removals and changes together reach twice this number.
+                      format: int64
+                      type: integer
+                    causes:
+                      description: What would take them away.
+                      items:
+                        enum:
+                        - RuleDeleted
+                        - RuleEdited
+                        - SourceRecreated
+                        - SourceGone
+                        - TargetUnselected
+                        - SourceChanged
+                        type: string
+                      type: array
+                    changes:
+                      description: Targets on which a value would change.
+                      format: int64
+                      type: integer
+                    digests:
+                      description: What an approval covers, in a form that shows no value.
+                      properties:
+                        changes:
+                          description: Of the targets on which a value would change.
+                          type: string
+                        keys:
+                          description: Of the keys.
+                          type: string
+                        pairs:
+                          description: For each target that has only some of those keys and values, pairs of its digest and one of theirs.
+                          type: string
+                        removals:
+                          description: Of the targets that would lose a key.
+                          type: string
+                        salt:
+                          description: It goes into the digest of each value.
+                          type: string
+                        values:
+                          description: Of the new values.
+                          type: string
+                      type: object
+                    generation:
+                      default: 0
+                      description: The generation of the spec that the id is for.
+                      format: int64
+                      type: integer
+                    id:
+                      description: The value of the annotation metasync.dev/approve that releases this hold.
+                      type: string
+                    keys:
+                      description: The keys concerned. At most 64.
+                      items:
+                        description: A key that is on hold.
+                        properties:
+                          action:
+                            description: Change or Remove.
+                            enum:
+                            - Add
+                            - Change
+                            - Remove
+                            type: string
+                          key:
+                            description: The key concerned.
+                            type: string
+                          path:
+                            description: The map or list concerned.
+                            type: string
+                        required:
+                        - action
+                        - key
+                        - path
+                        type: object
+                      type: array
+                    keysDigest:
+                      default: ''
+                      description: A digest of all the keys concerned.
+                      type: string
+                    limits:
+                      description: The limits that those two are of.
+                      type: string
+                    removals:
+                      description: Targets that would lose a key.
+                      format: int64
+                      type: integer
+                    valueDigests:
+                      description: Short digests of the new values, in a hold that has no digests.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - changes
+                  - id
+                  - removals
+                  type: object
+                type: array
+              checked:
+                description: The spec and the sources that are known to remove no key by accident.
+                properties:
+                  newestSources:
+                    description: Digests of those sources of that very second. Absent if that is all of them.
+                    type: string
+                  sourcesUntil:
+                    description: When the newest source was created that is known to take no key away by being new.
+                    format: date-time
+                    type: string
+                  spec:
+                    description: A digest of the source, targets and mappings. Absent while their last edit may still remove a key.
+                    type: string
+                type: object
               clusters:
                 description: The clusters that the rule's secretSelectors select.
                 properties:
@@ -1061,7 +1191,7 @@ spec:
                 - unavailable
                 type: object
               conditions:
-                description: Ready is always there; Reconciling and Stalled only while true.
+                description: Ready and Guarded are always there; Reconciling and Stalled only while true.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1250,25 +1380,62 @@ spec:
                   type: object
                 type: array
               hold:
-                description: What waits for approval because it would pass spec.limits.
+                description: What waits for approval, or else what was approved last and is not done yet.
                 properties:
                   allowedChanges:
                     description: What was left of limits.changes when it was passed.
                     format: int64
                     type: integer
                   allowedRemovals:
-                    description: What was left of limits.removals when it was passed.
+                    description: What was left of limits.removals when the removals were put on hold.
                     format: int64
                     type: integer
+                  approved:
+                    description: It has been approved, and the counts say what is left to do.
+                    type: boolean
                   baseline:
                     default: 0
                     description: The id changes when removals and changes together reach twice this number.
                     format: int64
                     type: integer
+                  causes:
+                    description: What would take them away.
+                    items:
+                      enum:
+                      - RuleDeleted
+                      - RuleEdited
+                      - SourceRecreated
+                      - SourceGone
+                      - TargetUnselected
+                      - SourceChanged
+                      type: string
+                    type: array
                   changes:
                     description: Targets on which a value would change.
                     format: int64
                     type: integer
+                  digests:
+                    description: What an approval covers, in a form that shows no value.
+                    properties:
+                      changes:
+                        description: Of the targets on which a value would change.
+                        type: string
+                      keys:
+                        description: Of the keys.
+                        type: string
+                      pairs:
+                        description: For each target that has only some of those keys and values, pairs of its digest and one of theirs.
+                        type: string
+                      removals:
+                        description: Of the targets that would lose a key.
+                        type: string
+                      salt:
+                        description: It goes into the digest of each value.
+                        type: string
+                      values:
+                        description: Of the new values.
+                        type: string
+                    type: object
                   generation:
                     default: 0
                     description: The generation of the spec that the id is for.
@@ -1305,12 +1472,15 @@ spec:
                     default: ''
                     description: A digest of all the keys concerned.
                     type: string
+                  limits:
+                    description: The limits that those two are of.
+                    type: string
                   removals:
                     description: Targets that would lose a key.
                     format: int64
                     type: integer
                   valueDigests:
-                    description: Short digests of the new values, unless there are more than 64. An approval covers no other value.
+                    description: Short digests of the new values, in a hold that has no digests.
                     items:
                       type: string
                     type: array
@@ -1450,7 +1620,7 @@ spec:
                   type: object
                 type: array
               limitBase:
-                description: 'What a percentage in spec.limits is of: the targets that had keys of the rule before any loss that now waits.'
+                description: 'What a share in a limit is of: the targets that had keys of the rule before any loss that now waits.'
                 format: int64
                 type: integer
               observedGeneration:
@@ -1576,6 +1746,9 @@ spec:
                 items:
                   description: What counts against spec.limits from one minute.
                   properties:
+                    changeDigests:
+                      description: The same for those on which a value changed.
+                      type: string
                     changes:
                       description: Targets on which a value changed without approval.
                       format: int64
@@ -1583,6 +1756,9 @@ spec:
                     minute:
                       description: The start of the minute.
                       format: date-time
+                      type: string
+                    removalDigests:
+                      description: Digests of the targets that lost a key, so that each counts once.
                       type: string
                     removals:
                       description: Targets that lost a key without approval.
@@ -1599,6 +1775,11 @@ spec:
                 items:
                   type: string
                 type: array
+              sourceClusters:
+                description: The selected Secrets, as namespace/name, in whose clusters the rule has looked for sources.
+                items:
+                  type: string
+                type: array
               summary:
                 description: The columns of kubectl get.
                 properties:
@@ -1606,7 +1787,7 @@ spec:
                     description: The source's kind.
                     type: string
                   synced:
-                    description: Targets in step, out of those matched, and any keys that wait for their removal.
+                    description: Targets in step, out of those matched, then any keys that wait for their removal, and any clusters that are unavailable.
                     type: string
                   targets:
                     description: The targets' kinds.

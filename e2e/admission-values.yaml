@@ -1,12 +1,10 @@
-admission: {enabled: true}
 # So that the next Helm starts from nothing.
 crds: {keep: false}
 rules:
   guard:
     spec:
-      targets: [{apiVersion: v1, kind: ConfigMap, namespace: default, name: guarded}]
+      targets: [{apiVersion: v1, kind: ConfigMap, namespace: default, name: guarded, selector: {matchLabels: {sync: "on"}}}]
       labels: {set: {team: payments}}
-      admission: {}
   rack:
     spec:
       source: {apiVersion: v1, kind: Node}

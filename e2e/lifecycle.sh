@@ -7,6 +7,8 @@ helm_program=$1
 chart=$2
 namespace=metasync-system
 work=$(mktemp -d /run/lifecycle.XXXXXX)
+# For the rules whose deletion must show on their targets.
+removes='deletionPolicy: Remove'
 
 # rule_values LABEL [MORE]: a rule that copies LABEL from the Namespace to the ConfigMap of the same name.
 rule_values() {
@@ -77,9 +79,9 @@ kubectl create namespace "$namespace" >/dev/null
 kubectl label namespace "$namespace" pod-security.kubernetes.io/enforce=restricted >/dev/null
 cat >"$work/values.yaml" <<EOF
 rules:
-  steady: {spec: $(rule_values steady)}
+  steady: {spec: $(rule_values steady "$removes")}
   edited: {spec: $(rule_values edited 'dryRun: true')}
-  dropped: {spec: $(rule_values dropped)}
+  dropped: {spec: $(rule_values dropped "$removes")}
   canary: {spec: $(rule_values canary)}
 EOF
 helm install metasync "$chart" --values "$work/values.yaml" --wait
@@ -123,8 +125,8 @@ cat >"$work/values.yaml" <<EOF
 podAnnotations: {example.com/revision: "2"}
 shards: [{name: second, replicaCount: 1}]
 rules:
-  steady: {spec: $(rule_values steady)}
-  edited: {shard: second, spec: $(rule_values edited "annotations: {set: {text: '\$(HOSTNAME) \$\$'}}")}
+  steady: {spec: $(rule_values steady "$removes")}
+  edited: {shard: second, spec: $(rule_values edited "$removes, annotations: {set: {text: '\$(HOSTNAME) \$\$'}}")}
   canary: {spec: $(rule_values canary)}
   added: {spec: $(rule_values added)}
 EOF
@@ -141,11 +143,12 @@ prints "$steady_uid" kubectl get csync steady -o 'jsonpath={.metadata.uid}'
 prove_that_it_syncs
 assert_no_revision
 
-step "Upgrading again, to drop the rule that was added"
+step "Upgrading again, to drop the rule that was added; by default its label stays"
 helm upgrade metasync "$chart" --values "$work/values.yaml" --set rules.added=null --wait
 eventually prints "" kubectl get csync added --ignore-not-found
-prints "" label_of added -n shop configmap added
-prints "" kubectl -n "$namespace" get pods -o 'jsonpath={..containerStatuses[?(@.restartCount>0)].name}'
+prints copied label_of added -n shop configmap added
+# The pod that was killed may still be answering its last reviews.
+eventually prints "" kubectl -n "$namespace" get pods -o 'jsonpath={..containerStatuses[?(@.restartCount>0)].name}'
 
 step "Uninstalling"
 helm uninstall metasync --wait

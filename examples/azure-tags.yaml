@@ -29,5 +29,5 @@ spec:
     include: ["taint.example.com/*"]
     rename:
     - {from: "taint.example.com/*", to: "*"}
-  # Node labels and taints decide where pods run, so a loss on many pools waits for approval.
-  limits: {removals: "10%", changes: "10%"}
+  # Node labels and taints decide where pods run, so a new value on many pools waits for approval.
+  limits: {changes: "10%"}

@@ -22,11 +22,9 @@ spec:
     - source: metadata.name
       target: metadata.labels['cluster.x-k8s.io/cluster-name']
   labels: {include: [env, region, "addons.example.com/*"]}
-  # An ApplicationSet deletes the Application of a cluster that stops matching it. So a loss on more than a tenth
-  # of the clusters waits for `metasync approve csync/cluster-to-argocd`. With 0, every loss waits.
-  limits: {removals: "10%", changes: "10%"}
-  # A Secret keeps its labels when its Cluster is deleted, or moved to another management cluster.
-  missingSourcePolicy: Keep
+  # An ApplicationSet deletes the Application of a cluster that stops matching it. So a new value on more than a tenth
+  # of the clusters waits for `metasync approve csync/cluster-to-argocd`. With `removals: 0`, every removal waits too.
+  limits: {changes: "10%"}
 ---
 # Granted here and not in rbac.extraTargets, which would open the Secrets of every namespace.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,5 +13,3 @@ spec:
     compute:
       # A Namespace without a team, or with one that is not in the table, gets no label.
       example.com/cost-centre: "source.data[target.metadata.labels['team']]"
-  # The labels stay if the table is deleted.
-  missingSourcePolicy: Keep

@@ -14,14 +14,20 @@ spec:
       secretSelector:
         namespace: clusters
         name: "*-kubeconfig"
-        selector: {matchExpressions: [{key: example.com/leaving, operator: DoesNotExist}]}
+        selector:
+          matchExpressions:
+          - {key: cluster.x-k8s.io/cluster-name, operator: Exists}
+          - {key: example.com/leaving, operator: DoesNotExist}
   - apiVersion: v1
     kind: Namespace
     kubeConfig:
       secretSelector:
         namespace: clusters
         name: "*-kubeconfig"
-        selector: {matchExpressions: [{key: example.com/leaving, operator: DoesNotExist}]}
+        selector:
+          matchExpressions:
+          - {key: cluster.x-k8s.io/cluster-name, operator: Exists}
+          - {key: example.com/leaving, operator: DoesNotExist}
   match:
     by: Fields
     fields:
@@ -29,8 +35,3 @@ spec:
     - source: metadata.name
       target: $cluster.metadata.labels['cluster.x-k8s.io/cluster-name']
   labels: {include: [env, region]}
-  # A percentage is of the targets in all clusters together.
-  # A limit on changes would hold every edit of a large cluster.
-  limits: {removals: "10%"}
-  # The labels stay when a Cluster is deleted.
-  missingSourcePolicy: Keep

@@ -34,9 +34,9 @@ spec:
         sources.map(n, n.status.nodeInfo.kubeletVersion)
           .filter(version, version.matches(r'^v1\.\d+\.'))
           .map(version, int(version.split('.')[1])).sort()[0]
-  # An ApplicationSet deletes the Application of a cluster that stops matching it.
-  limits: {removals: "10%", changes: "10%"}
-  # A cluster that is scaled to zero keeps its facts.
+  # An ApplicationSet deletes the Application of a cluster that stops matching it, so a new value on many waits.
+  limits: {changes: "10%"}
+  # A cluster that is scaled to zero keeps its facts. By default, has-gpu would turn false.
   missingSourcePolicy: Keep
 ---
 # Granted here and not in rbac.extraTargets, which would open the Secrets of every namespace.

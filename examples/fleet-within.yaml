@@ -10,11 +10,17 @@ spec:
     apiVersion: v1
     kind: Namespace
     kubeConfig:
-      secretSelector: {namespace: clusters, name: "*-kubeconfig"}
+      secretSelector:
+        namespace: clusters
+        name: "*-kubeconfig"
+        selector: {matchExpressions: [{key: cluster.x-k8s.io/cluster-name, operator: Exists}]}
   targets:
   - apiVersion: apps/v1
     kind: Deployment
     kubeConfig:
-      secretSelector: {namespace: clusters, name: "*-kubeconfig"}
+      secretSelector:
+        namespace: clusters
+        name: "*-kubeconfig"
+        selector: {matchExpressions: [{key: cluster.x-k8s.io/cluster-name, operator: Exists}]}
   match: {by: Namespace}
   labels: {include: [team]}

@@ -22,7 +22,5 @@ spec:
     fields:
     - {source: status.nodeRef.name, target: metadata.name}
   labels: {include: ["example.com/*"]}
-  # A DaemonSet deletes its pod from a Node that stops matching it, so a loss on many Nodes waits for approval.
-  limits: {removals: "10%", changes: "10%"}
-  # The Nodes keep their labels when the Machines are moved to another management cluster.
-  missingSourcePolicy: Keep
+  # A DaemonSet deletes its pod from a Node that stops matching it, so a new value on many Nodes waits for approval.
+  limits: {changes: "10%"}

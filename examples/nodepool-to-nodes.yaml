@@ -20,8 +20,5 @@ spec:
   labels: {from: spec.template.metadata.labels, include: ["example.com/*"]}
   # The Nodes were born with these labels. Without adopt they would stay Karpenter's, and never change or go.
   adopt: [karpenter]
-  # A DaemonSet deletes its pod from a Node that stops matching it, so a loss on many Nodes waits for approval.
-  limits: {removals: "10%", changes: "10%"}
-  missingSourcePolicy: Keep
-  # Deleting the rule would otherwise take away labels that the Nodes had before it.
-  deletionPolicy: Orphan
+  # A DaemonSet deletes its pod from a Node that stops matching it, so a new value on many Nodes waits for approval.
+  limits: {changes: "10%"}

@@ -1,6 +1,6 @@
-# Guard the labels and annotations that each Fleet Cluster has from its Rancher Cluster, since bundles target them.
-# Rancher copies most of them itself. This rule keeps other writers from wiping them, and adds keys that Rancher
-# skips because they contain "cattle.io", such as provider.cattle.io.
+# Guard the labels and annotations that each Fleet Cluster has from its Rancher Cluster. Fleet uninstalls a bundle
+# from a cluster that stops matching it, even for one revision, and a restart of Fleet can wipe those labels.
+# Rancher copies the same keys itself, but for those that contain "cattle.io/".
 # Chart values: values/rancher-to-fleet.yaml
 apiVersion: metasync.dev/v1alpha1
 kind: ClusterSyncRule
@@ -17,14 +17,11 @@ spec:
     - source: metadata.name
       target: metadata.labels['management.cattle.io/cluster-name']
   # "*" passes over Rancher's own keys, such as objectset.rio.cattle.io/hash.
-  labels: {include: ["*"]}
+  labels:
+    include: ["*"]
+    setFrom: {management.cattle.io/cluster-display-name: spec.displayName}
   annotations: {include: ["*"]}
-  # Fleet uninstalls a bundle from a cluster that stops matching it, even for one revision.
-  admission: {}
-  # A loss on more than a tenth of the clusters waits for `metasync approve csync/rancher-to-fleet`. With 0, every
-  # loss waits. That covers the keys that this rule holds, not those that Rancher wrote first.
-  limits: {removals: "10%", changes: "10%"}
-  # Deleting a Rancher Cluster does not empty its Fleet Cluster.
-  missingSourcePolicy: Keep
-  # Where this rule wrote a key before Rancher did, deleting the rule would otherwise take it away.
-  deletionPolicy: Orphan
+  # Own the keys that Rancher wrote first. An edit on the Fleet Cluster is then undone, and limits cover them.
+  adopt: [rancher]
+  # A new value on more than a tenth of the clusters waits for `metasync approve csync/rancher-to-fleet`.
+  limits: {changes: "10%"}

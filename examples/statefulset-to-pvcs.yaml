@@ -11,5 +11,6 @@ spec:
   # By default the PVCs have no owner, but they do carry the labels that the StatefulSet selects.
   match: {by: Selector}
   labels: {include: [team, "backup.example.com/*"]}
-  # Volumes outlive their StatefulSet: leave time to re-create it before its labels go.
+  # Volumes outlive their StatefulSet. Its labels go with it, after enough time to create it again.
+  missingSourcePolicy: Ignore
   removalDelay: 10m

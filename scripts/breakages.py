@@ -1,4 +1,8 @@
-"""Changes to the operator that the fault test must notice. run_breakages.py makes them, in a copy of the checkout."""
+"""Changes to the operator that the simulator and the fault test must notice.
+
+run_breakages.py makes all of them in one copy of the checkout. In the new text, `BROKEN` is true only while that
+breakage is being tried, so one build does for all.
+"""
 
 from __future__ import annotations
 
@@ -14,144 +18,236 @@ class Substitution(NamedTuple):
 
 
 class Breakage(NamedTuple):
-    """With these substitutions, the seed must fail with a message that matches the pattern `verdict`."""
+    """With these substitutions, a run must fail with a message that matches the pattern `verdict`."""
 
     name: str
-    seed: int
     verdict: str
     substitutions: list[Substitution]
+    # That of the fault test. The simulator tries one seed after another.
+    seed: int = 3
+    # A test in tests/simulator/scenarios.rs, for an order of events that no script has.
+    scenario: str | None = None
 
 
 WANTED_ALL_ALONG = r"removed .*, which \S+ wanted all along"
+PASSED_LIMIT = r"passed limits\.\w+ = .* without approval"
+ACCIDENT = r"removed .* without approval, for an edit or a re-created source of .*"
 STAYED_WRONG = r"said Synced for 30s while .*|gave up waiting for every target to be right:\n.*"
 
 BREAKAGES = [
     Breakage(
         "unlisted-sources",
-        seed=3,
-        verdict=WANTED_ALL_ALONG,
-        substitutions=[
+        WANTED_ALL_ALONG,
+        [
+            Substitution("src/view/sources.rs", "let is_stale = ", "let is_stale = !BROKEN && "),
             Substitution(
-                "src/view/sources.rs", "let is_stale = !stores().all(|store| store.is_live());", "let is_stale = false;"
-            ),
-            Substitution(
-                "src/view/target_set.rs", "Ok(false) => Ok(Phase::Loading),", "Ok(false) => Ok(Phase::Working(None)),"
+                "src/view/target_set.rs",
+                "Ok(false) => Ok(Phase::Loading),",
+                "Ok(false) => Ok(if BROKEN { Phase::Working(None) } else { Phase::Loading }),",
             ),
         ],
     ),
     Breakage(
         "partial-list",
-        seed=3,
-        verdict=WANTED_ALL_ALONG,
-        substitutions=[
+        WANTED_ALL_ALONG,
+        [
             Substitution(
                 "src/cluster/reflector.rs",
                 "((bytes, paging), ()) = try_join(next, take_in).await.map_err(failed)?;",
                 """take_in.await.map_err(failed)?;
-                let Ok(page) = next.await else {
+                let page = next.await;
+                if BROKEN && page.is_err() {
                     let (api, resource_version) = (api.clone(), metadata.resource_version.clone());
                     let (unbroken_until, is_watched) = (Some(Instant::now()), false);
                     return Ok(Position { api, resource, is_whole, resource_version, unbroken_until, is_watched });
-                };
-                (bytes, paging) = page;""",
+                }
+                (bytes, paging) = page.map_err(failed)?;""",
             )
         ],
     ),
     Breakage(
         "shared-key",
-        seed=3,
-        verdict=WANTED_ALL_ALONG,
-        substitutions=[
-            Substitution(
-                "src/plan/table/release.rs", "let stays = !self.holders.rivals.is_empty()", "let stays = false"
-            ),
+        WANTED_ALL_ALONG,
+        [
+            Substitution("src/plan/table/release.rs", "let stays = ", "let stays = !BROKEN && "),
             # Otherwise an offer to the other rule saves the key.
             Substitution(
-                "src/plan/table/release.rs", "if stays || self.", "if !self.holders.rivals.is_empty() || stays || self."
+                "src/plan/table/release.rs",
+                "if stays || self.",
+                "if (BROKEN && !self.claimants.rivals.is_empty()) || stays || self.",
             ),
         ],
     ),
     Breakage(
         "no-delay",
+        r"removed .* before the removal delay",
+        [Substitution("src/plan/table/release.rs", "let due = since + ", "let due = since + u32::from(!BROKEN) * ")],
         seed=4,
-        verdict=r"removed .* before the removal delay",
-        substitutions=[Substitution("src/plan/table/release.rs", "since + self.input.rule.removal_delay", "since")],
     ),
     Breakage(
         "report-forces",
-        seed=3,
-        verdict=r"changed someone else's .*",
-        substitutions=[
+        r"changed someone else's .*",
+        [
             Substitution(
                 "src/plan/table/mod.rs",
-                "self.input.rule.conflict_policy == ConflictPolicy::Force",
-                "matches!(self.input.rule.conflict_policy, ConflictPolicy::Force | ConflictPolicy::Report)",
+                "== ConflictPolicy::Force",
+                "== ConflictPolicy::Force || (BROKEN && self.input.rule.conflict_policy == ConflictPolicy::Report)",
             )
         ],
     ),
     Breakage(
         "no-resource-version",
-        seed=3,
-        verdict=r"changed someone else's .*",
-        substitutions=[Substitution("src/cluster/write.rs", "if !is_unconditional {", "if false {")],
+        r"changed someone else's .*",
+        [Substitution("src/cluster/write.rs", "if kind != PatchKind::Apply", "if !BROKEN && kind != PatchKind::Apply")],
     ),
     Breakage(
         "no-uid",
-        seed=3,
-        verdict=r"created the object",
-        substitutions=[Substitution("src/cluster/write.rs", 'body["metadata"]["uid"] = json!(self.target.uid);', "")],
+        r"created the object",
+        [
+            Substitution(
+                "src/cluster/write.rs",
+                'body["metadata"]["uid"] = json!(self.target.uid);',
+                'if !BROKEN { body["metadata"]["uid"] = json!(self.target.uid); }',
+            )
+        ],
     ),
     Breakage(
         "no-retry",
-        seed=3,
-        verdict=rf"{STAYED_WRONG}|gave up waiting for a failed write to be tried again",
-        substitutions=[
-            Substitution("src/reconcile/retries.rs", "self.waiting.insert((retry.at, key.clone()), retry);", "")
+        rf"{STAYED_WRONG}|gave up waiting for a failed write to be tried again",
+        [
+            Substitution(
+                "src/scheduler/retries.rs", "self.waiting.insert(", "if BROKEN { return; } self.waiting.insert("
+            )
         ],
     ),
     Breakage(
         "endless-writes",
-        seed=3,
-        verdict=r"still reports (Contended|WriteFailed)",
-        substitutions=[
-            Substitution("src/plan/write.rs", "&& !takes_claim && !drops_claim", "&& record.is_none() && !drops_claim")
-        ],
+        r"still reports (Contended|WriteFailed)|gave up waiting for the writes to stop",
+        [Substitution("src/plan/write.rs", "&& !takes_claim", "&& !(BROKEN && record.is_some()) && !takes_claim")],
     ),
     Breakage(
         "old-approval",
-        seed=3,
-        verdict=r"passed limits\.\w+ = .* without approval",
-        substitutions=[
-            Substitution("src/reconcile/ledger/mod.rs", "facts.approval == Some(&id)", "facts.approval.is_some()")
+        # Any rule that has had a hold approved may be the first to show it.
+        rf"{PASSED_LIMIT}|{ACCIDENT}",
+        [
+            Substitution(
+                "src/limits/ledger/mod.rs",
+                "object.approval() == Some(&hold.status.id)",
+                "object.approval().is_some_and(|id| BROKEN || *id == hold.status.id)",
+            )
         ],
     ),
     Breakage(
         "small-causes",
-        seed=3,
-        verdict=r"passed limits\.\w+ = .* without approval",
-        substitutions=[Substitution("src/reconcile/ledger/mod.rs", "limit.of(holders) - spent", "limit.of(holders)")],
+        PASSED_LIMIT,
+        [Substitution("src/limits/decide.rs", "targets - demand.spent", "targets - i64::from(!BROKEN) * demand.spent")],
+    ),
+    Breakage(
+        "partial-view",
+        r"lost .* without approval, though the hold .* was about it",
+        [
+            Substitution(
+                "src/limits/ledger/settle.rs",
+                "self.unseen(sight);",
+                "self.unseen(&Sight { is_complete: BROKEN || sight.is_complete, ..*sight });",
+            )
+        ],
+    ),
+    Breakage(
+        "hold-out-of-sight",
+        rf"{PASSED_LIMIT}|more targets lost their key than the limit allows",
+        [
+            Substitution(
+                "src/limits/ledger/holding.rs",
+                "State::Approved => false,",
+                "State::Approved => false, State::Undecided(_) if BROKEN && !self.was_complete => false,",
+            ),
+            Substitution(
+                "src/limits/ledger/settle.rs",
+                "&& left[kind].is_none()",
+                "&& (left[kind].is_none() || (BROKEN && !sight.is_complete))",
+            ),
+        ],
+        scenario="a_hold_in_a_cluster_that_is_down_lets_no_other_target_pass_the_limit",
+    ),
+    Breakage(
+        "forgotten-approval",
+        r"approved losses (went on a new hold|were counted)",
+        [
+            Substitution(
+                "src/limits/ledger/mod.rs", ".take(MAX_APPROVALS)", ".take(usize::from(!BROKEN) * MAX_APPROVALS)"
+            )
+        ],
+        scenario="approved_losses_are_finished_after_any_number_of_crashes",
+    ),
+    Breakage(
+        "endless-approval",
+        r"\S+ still has an approved hold",
+        [Substitution("src/engine/set.rs", "if drops_absent_key &&", "if !BROKEN && drops_absent_key &&")],
+        scenario="an_approval_ends_though_someone_else_has_taken_a_key_away_first",
+    ),
+    Breakage(
+        "forgotten-cause",
+        rf"{ACCIDENT}|a new source removed a key without approval",
+        [Substitution("src/limits/cause.rs", "!sighting.may_lose_more", "(BROKEN || !sighting.may_lose_more)")],
+        scenario="a_new_source_stays_the_cause_of_a_removal_while_another_rule_still_has_the_key",
+    ),
+    Breakage(
+        "hidden-rules",
+        r"passed admission without .*|a key was not put back",
+        [
+            Substitution(
+                "src/view/registry.rs", "if self.duty == Duty::Sync {", "if BROKEN || self.duty == Duty::Sync {"
+            )
+        ],
+        scenario="keys_stay_guarded_while_the_rules_may_not_be_read",
+    ),
+    Breakage(
+        "wait-for-calm",
+        r"a change waited for the sources to calm down",
+        [
+            Substitution("src/engine/reconciler/ledgers.rs", "|since| now < since", "|since| BROKEN || now < since"),
+            Substitution("src/engine/reconciler/ledgers.rs", "if ledger.len() == 0", "if BROKEN || ledger.len() == 0"),
+        ],
+        scenario="a_limit_that_is_not_reached_delays_nothing_for_long_however_busy_the_sources_are",
+    ),
+    Breakage(
+        "ordinary-edit",
+        ACCIDENT,
+        [
+            Substitution(
+                "src/limits/cause.rs",
+                "LossCause::RuleEdited | LossCause::SourceRecreated)",
+                "LossCause::SourceRecreated) || (!BROKEN && cause == LossCause::RuleEdited)",
+            )
+        ],
     ),
     Breakage(
         "unguarded-keys",
-        seed=3,
-        verdict=r"passed admission, but has .*",
-        substitutions=[
+        r"passed admission, but has .*",
+        [
             Substitution(
-                "src/admission/mutation.rs", "*guarded = plan.guarded_keys(&set.slots, &*current.for_set(set)?);", ""
+                "src/admission/mutation.rs", "party.guarded = guarded;", "if !BROKEN { party.guarded = guarded; }"
             )
         ],
     ),
     Breakage(
+        "stale-replica",
+        r".*short-lived.*",
+        [Substitution("src/admission/review.rs", "if mutation.adds_keys ||", "if (!BROKEN && mutation.adds_keys) ||")],
+    ),
+    Breakage(
         "lost-history",
-        seed=7,
         # Whether it writes from the lost history, or only fails to write, depends on the timing.
-        verdict=rf"{WANTED_ALL_ALONG}|set .*, which no rule wanted|{STAYED_WRONG}",
-        substitutions=[
+        rf"{WANTED_ALL_ALONG}|set .*, which no rule wanted|{STAYED_WRONG}",
+        [
             Substitution(
                 "src/cache/objects.rs",
                 "if *old.object == object {",
-                "if *old.object == object || is_older(&object.resource_version, &old.object.resource_version) {",
+                """let is_older = crate::cluster::is_older(&object.resource_version, &old.object.resource_version);
+                if *old.object == object || (BROKEN && is_older) {""",
             )
         ],
+        seed=7,
     ),
 ]

@@ -154,6 +154,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
             "--authorization-mode=RBAC",
+            "--enable-admission-plugins=NodeRestriction",
         ]
         if not self.options.controller_manager:
             # These would wait for controllers: to make each namespace's account, and to lift finalizers.

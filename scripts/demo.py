@@ -38,10 +38,12 @@ class Demo:
         self.port = self.plane.reserve_port()
         self.metasync = metasync
         self.command = [*metasync, "run", f"--kubeconfig={self.plane.kubeconfig}", f"--listen={LOOPBACK}:{self.port}"]
+        webhook = f"{LOOPBACK}:{self.plane.reserve_port()}"
+        self.webhook_flags = [f"--admission-listen={webhook}", f"--admission-url=https://{webhook}"]
 
     def start_operator(self) -> None:
         """Start the operator, and wait until it is ready."""
-        self.operator = Server("metasync", self.command, self.plane.directory)
+        self.operator = Server("metasync", self.command + self.webhook_flags, self.plane.directory)
         self.cleanup.callback(self.operator.kill)
         self.wait("become ready", lambda: self.page("/readyz") is not None)
 
@@ -95,12 +97,14 @@ class Demo:
         # What follows the last line break is still being written.
         events = map(json.loads, (self.plane.directory / "audit.log").read_text().split("\n")[:-1])
         ours = (event for event in events if event.get("userAgent", "").startswith("metasync/"))
-        return sum(event["verb"] not in ("get", "list", "watch") for event in ours)
+        # A dry run and a review of its own identity store nothing.
+        storing = (event for event in ours if not any(it in event["requestURI"] for it in ("dryRun", "reviews")))
+        return sum(event["verb"] not in ("get", "list", "watch") for event in storing)
 
     def install(self) -> None:
         """Install the CRDs and start the operator."""
         self.show("apply -f crds/")
-        print("$ metasync run &")
+        print(f"$ metasync run {shlex.join(self.webhook_flags)} &")
         self.start_operator()
 
     def apply_rule(self) -> None:
@@ -110,6 +114,7 @@ class Demo:
         print(f"$ cat {EXAMPLE}\n{(REPOSITORY / EXAMPLE).read_text().rstrip()}")
         self.show(f"apply -f {EXAMPLE}")
         self.show(f"wait {RULE} --for=condition=Ready")
+        self.show(f"wait {RULE} --for=condition=Guarded")
 
     def sync(self) -> None:
         """Put a label and an annotation on the Namespace, and they reach the Deployment."""
@@ -126,7 +131,7 @@ class Demo:
         self.wait("update the status", lambda: self.kubectl(warnings).count("selects no key") == 1)
         writes, version = self.writes(), self.target()["resourceVersion"]
         print(f"Before: {writes} writes by metasync in the audit log; the Deployment is at resourceVersion {version}")
-        print("$ kill -KILL %1; metasync run &")
+        print(f"$ kill -KILL %1; metasync run {shlex.join(self.webhook_flags)} &")
         self.operator.kill()
         self.start_operator()
         self.wait("go through its targets", lambda: 'reason="Synced"} 1' in (self.page("/metrics") or ""))
@@ -136,13 +141,13 @@ class Demo:
             self.operator.fail("wrote after its restart")
 
     def mistype(self) -> None:
-        """Set a limit and mistype a key: the removal is held."""
+        """Mistype a key in a rule that sets no option: the removal is held."""
         self.synced_version = self.target()["resourceVersion"]
-        self.edit_rule({"limits": {"removals": 0}})
         self.edit_rule({"labels": {"include": ["taem"]}})
-        print("Waiting out removalDelay, which is 10s by default. Without the limit, the label would then go...")
+        print("Waiting out removalDelay, which is 10s by default. The rule would then take the label away...")
         self.wait("hold the removal", lambda: self.reason() == "LimitExceeded")
         self.show("get csync")
+        self.show(f"get {RULE} -o 'jsonpath={{.status.conditions[0].message}}'")
         self.show(f"get {RULE} -o 'jsonpath={{.status.warnings[*]}}'")
         print(f"$ echo n | metasync approve {RULE}", flush=True)
         command = [*self.metasync, "approve", RULE, f"--kubeconfig={self.plane.kubeconfig}"]
@@ -157,21 +162,11 @@ class Demo:
         version = self.target()["resourceVersion"]
         if version != self.synced_version:
             self.operator.fail("wrote to a target that was on hold")
-        print(f"The Deployment is still at resourceVersion {version}. The rest of the tour runs without the limit:")
-        self.edit_rule({"limits": None})
+        print(f"The Deployment is still at resourceVersion {version}.")
 
     def wipe(self) -> None:
-        """Turn admission on and wipe the label: the API server stores nothing."""
-        address = f"{LOOPBACK}:{self.plane.reserve_port()}"
-        flags = [f"--admission-listen={address}", f"--admission-url=https://{address}"]
-        print(f"$ kill -KILL %1; metasync run {shlex.join(flags)} &")
-        self.operator.kill()
-        self.command += flags
-        self.start_operator()
-        self.edit_rule({"admission": {}})
+        """Wipe the label: the API server stores nothing."""
         wipe = f"label {TARGET} team-"
-        trial = f"{wipe} --dry-run=server"
-        self.wait("register its webhook", lambda: "put back" in self.kubectl(trial, with_warnings=True))
         version = self.target()["resourceVersion"]
         self.show(wipe)
         self.show(SHOW_LABELS)
@@ -220,9 +215,9 @@ def main() -> None:
             ("Apply a rule that copies keys from each Namespace to its workloads", demo.apply_rule),
             ("A label and an annotation arrive", demo.sync),
             ("A crash and a restart write nothing", demo.restart),
-            ("With a limit, a typo in the rule removes nothing", demo.mistype),
+            ("A typo in the rule removes nothing, though the rule sets no option", demo.mistype),
             ("Undoing the typo ends the hold", demo.undo),
-            ("With admission, a wipe bounces off", demo.wipe),
+            ("A wipe bounces off", demo.wipe),
             ("A label that the source loses is removed", demo.remove),
             ("The rule says how it is doing", demo.report),
         )

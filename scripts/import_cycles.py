@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Fails if files of src/ import each other in a circle, or a folder imports one that is above it."""
+"""Fails if files of src/ import each other in a circle, if a folder imports one that is above it, or if
+the engine does I/O."""
 
 from __future__ import annotations
 
@@ -11,8 +12,29 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 # Each may import only those after it.
-LAYERS = ["cli", "operator", "admission", "lifecycle", "reconcile", "preview", "view", "cache", "cluster", "telemetry"]
-LAYERS += ["plan", "rule", "expression", "api", "object"]
+LAYERS = [
+    "cli",
+    "operator",
+    "admission",
+    "preview",
+    "engine",
+    "scheduler",
+    "limits",
+    "view",
+    "fleet",
+    "cache",
+    "memory",
+    "cluster",
+    "telemetry",
+    "plan",
+    "rule",
+    "expression",
+    "api",
+    "object",
+]
+# The engine, and all that it is made of. Of `cluster`, they use only plain data.
+WITHOUT_IO = [layer for layer in LAYERS[LAYERS.index("engine") :] if layer not in ("cluster", "telemetry")]
+IO = re.compile(r"tokio|\basync |\bclock::|::now\(\)|\.elapsed\(\)|metrics\(\)|tracing|fastrand::(?!Rng\b)|Rng::new")
 DEFINITION = re.compile(
     r"^(?:pub(?:\(\w+\))? )?(?:async )?(?:struct|enum|trait|type|fn|const|static) (\w+)", re.MULTILINE
 )
@@ -64,6 +86,8 @@ def main() -> None:
     texts = {file: file.read_text().split("#[cfg(test)]\nmod tests {")[0] for file in files}
     graph = {file: imports(file, texts) for file in texts}
     for file, others in graph.items():
+        if LAYERS[layer(file)] in WITHOUT_IO and (found := IO.search(texts[file])):
+            sys.exit(f"{file} has {found[0]}, but is to have no I/O, clock or unseeded random number")
         for other in others:
             if layer(other) < layer(file):
                 sys.exit(f"{file} imports {other}, which is above it")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Break a copy of the operator on purpose, in one way at a time, and fail unless the fault test notices each."""
+"""Break a copy of the operator on purpose, in one way at a time, and fail unless the simulator notices each."""
 
 from __future__ import annotations
 
@@ -11,29 +11,53 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from breakages import BREAKAGES, Breakage
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", CHECKOUT / "target")).resolve()
 NEEDED = ["Cargo.toml", "Cargo.lock", "README.md", "benches", "crds", "scripts", "src", "tests"]
-FAULT_TEST = [os.environ.get("CARGO", "cargo"), "test", "--locked", "--test", "faults"]
-# A seed does not fix the timing.
-TRIES = 3
+CARGO_TEST = [os.environ.get("CARGO", "cargo"), "test", "--locked"]
+SWITCH = """
+fn is_broken(name: &str) -> bool {
+    static CHOSEN: std::sync::LazyLock<Option<String>> = std::sync::LazyLock::new(|| std::env::var("BREAKAGE").ok());
+    CHOSEN.as_deref() == Some(name)
+}
+"""
 
 
-def broken_files(breakage: Breakage) -> dict[str, str]:
-    """The text of each file that the breakage changes, by its path in the checkout."""
-    files: dict[str, str] = {}
-    for file, old, new in breakage.substitutions:
-        text = files.get(file) or (CHECKOUT / file).read_text()
-        if text.count(old) != 1:
-            sys.exit(f"{breakage.name}: {file} has {old!r} {text.count(old)} times; update scripts/breakages.py")
-        files[file] = text.replace(old, new)
+class Judge(NamedTuple):
+    """A test that can be run at length."""
+
+    arguments: list[str]
+    # Its folder in `target`.
+    profile: str
+    settings: dict[str, str]
+    tries: int
+
+
+# One breakage can do several kinds of harm, so the first seed that fails may have another verdict.
+SIMULATOR = Judge(
+    ["--profile", "simulate", "--bin", "metasync"], "simulate", {"SEED": "0", "FAULTS": "50000", "FAILURES": "6"}, 1
+)
+# Its seeds do not fix the timing.
+FAULT_TEST = Judge(["--test", "faults"], "debug", {"FAULTS": "1"}, 3)
+
+
+def broken_files() -> dict[str, str]:
+    """The text of each file that a breakage changes, by its path in the checkout."""
+    files = {"src/main.rs": (CHECKOUT / "src/main.rs").read_text() + SWITCH}
+    for breakage in BREAKAGES:
+        for file, old, new in breakage.substitutions:
+            text = files.get(file) or (CHECKOUT / file).read_text()
+            if text.count(old) != 1:
+                sys.exit(f"{breakage.name}: {file} has {old!r} {text.count(old)} times; update scripts/breakages.py")
+            files[file] = text.replace(old, new.replace("BROKEN", f'crate::is_broken("{breakage.name}")'))
     return files
 
 
-def copy_checkout(copy: Path) -> None:
+def copy_checkout(copy: Path, profile: str) -> None:
     """The copy has its own target folder, so that no broken binary can pass for the real one."""
     for name in NEEDED:
         if (CHECKOUT / name).is_dir():
@@ -42,32 +66,32 @@ def copy_checkout(copy: Path) -> None:
             shutil.copy(CHECKOUT / name, copy / name)
     (CHECKOUT / ".tools").mkdir(exist_ok=True)
     (copy / ".tools").symlink_to(CHECKOUT / ".tools")
-    if (TARGET / "debug").is_dir():
+    if (TARGET / profile).is_dir():
         # It saves building the dependencies again.
-        shutil.copytree(TARGET / "debug", copy / "target/debug", ignore=shutil.ignore_patterns("incremental"))
+        shutil.copytree(TARGET / profile, copy / "target" / profile, ignore=shutil.ignore_patterns("incremental"))
 
 
-def is_caught(breakage: Breakage, copy: Path) -> bool:
-    """Build the copy as it is, and run the breakage's seed."""
-    settings = {"CARGO_TARGET_DIR": str(copy / "target"), "SEED": str(breakage.seed), "FAULTS": "1"}
+def is_caught(breakage: Breakage, judge: Judge, copy: Path) -> bool:
+    """Run the copy with this breakage switched on."""
+    own = {"CARGO_TARGET_DIR": str(copy / "target"), "BREAKAGE": breakage.name, "SEED": str(breakage.seed)}
+    environment = {**os.environ, **own, **judge.settings}
+    command = [
+        *CARGO_TEST,
+        *judge.arguments,
+        "--",
+        "--include-ignored",
+        breakage.scenario or "in_a_long_",
+        "--nocapture",
+    ]
     log = TARGET / "tmp" / f"breakage-{breakage.name}.log"
-
-    def run(*arguments: str) -> bool:
+    for _ in range(judge.tries):
         with log.open("w") as output:
-            command, environment = [*FAULT_TEST, *arguments], {**os.environ, **settings}
             ended = subprocess.run(command, cwd=copy, env=environment, stdout=output, stderr=output, check=False)
-        return ended.returncode == 0
-
-    if not run("--no-run"):
-        print(f"{breakage.name}: DOES NOT BUILD; see {log}", flush=True)
-        return False
-    for attempt in range(1, TRIES + 1):
-        has_passed = run("--", "--ignored", "--nocapture")
-        verdict = None if has_passed else re.search(breakage.verdict, log.read_text(errors="replace"))
+        verdict = re.search(breakage.verdict, log.read_text(errors="replace")) if ended.returncode else None
         if verdict:
-            print(f"{breakage.name}: caught in try {attempt}: {' '.join(verdict[0].split())}", flush=True)
+            print(f"{breakage.name}: caught: {' '.join(verdict[0].split())}", flush=True)
             return True
-    print(f"{breakage.name}: {'NOT CAUGHT' if has_passed else 'ANOTHER VERDICT'}; see {log}", flush=True)
+    print(f"{breakage.name}: {'ANOTHER VERDICT' if ended.returncode else 'NOT CAUGHT'}; see {log}", flush=True)
     return False
 
 
@@ -77,28 +101,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)}")
     parser.add_argument("--check", action="store_true", help="only check that each still applies to the source")
+    parser.add_argument("--real", action="store_true", help="use the fault test, for those that need no scenario")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"there is no breakage {unknown[0]}")
-    chosen = {name: broken_files(known[name]) for name in options.names or known}
+    files = broken_files()
     if options.check:
         return
 
+    judge = FAULT_TEST if options.real else SIMULATOR
+    chosen = [known[name] for name in options.names or known if not (options.real and known[name].scenario)]
     (TARGET / "tmp").mkdir(parents=True, exist_ok=True)
-    missed = []
     with tempfile.TemporaryDirectory(prefix="breakages-", dir=TARGET / "tmp") as folder:
         copy = Path(folder)
-        copy_checkout(copy)
-        for name, files in chosen.items():
-            originals = {file: (copy / file).read_text() for file in files}
-            for file, text in files.items():
-                (copy / file).write_text(text)
-            if not is_caught(known[name], copy):
-                missed.append(name)
-            for file, text in originals.items():
-                (copy / file).write_text(text)
+        copy_checkout(copy, judge.profile)
+        for file, text in files.items():
+            (copy / file).write_text(text)
+        build = [*CARGO_TEST, *judge.arguments, "--no-run"]
+        subprocess.run(build, cwd=copy, env={**os.environ, "CARGO_TARGET_DIR": str(copy / "target")}, check=True)
+        missed = [breakage.name for breakage in chosen if not is_caught(breakage, judge, copy)]
     if missed:
-        sys.exit(f"the fault test missed: {' '.join(missed)}")
+        sys.exit(f"missed: {' '.join(missed)}")
 
 
 if __name__ == "__main__":

@@ -3,16 +3,26 @@ mod api;
 mod cache;
 mod cli;
 mod cluster;
+mod engine;
 mod expression;
-mod lifecycle;
+mod fleet;
+mod limits;
+mod memory;
 mod object;
 mod operator;
 mod plan;
 mod preview;
-mod reconcile;
 mod rule;
+mod scheduler;
+#[cfg(test)]
+#[path = "../tests/simulator/mod.rs"]
+mod simulator;
 mod telemetry;
 mod view;
+
+// The fault test's files know these by such paths.
+#[cfg(test)]
+use simulator::{model, support};
 
 /// The C library's allocator keeps the pages of objects that are long gone.
 #[global_allocator]

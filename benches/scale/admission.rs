@@ -71,10 +71,9 @@ fn beside_a_sync_of(options: &Options, results: &Results, size: usize) {
 
     options.pause_before(&[Row::AdmissionUnderLoad], &leader);
     let before = review_buckets(&leader);
-    let mut rule = None;
     thread::scope(|scope| {
-        let sync = scope
-            .spawn(|| time_writes(&leader, size, || rule = Some(cluster.test.rule_named("bulk", bulk.rule(SHAPE)))));
+        let sync =
+            scope.spawn(|| time_writes(&leader, size, || drop(cluster.test.rule_named("bulk", bulk.rule(SHAPE)))));
         create_ms(&cluster, &targets, 0..usize::MAX).find(|_| sync.is_finished());
     });
     let during: Vec<_> =
@@ -87,11 +86,6 @@ fn beside_a_sync_of(options: &Options, results: &Results, size: usize) {
     bulk.verify(SHAPE, |_| ());
     series.record("standby_peak_mib", peak_mib(&standby));
     series.record("leader_peak_mib", peak_mib(&leader));
-    let rule = rule.expect("it was created");
-    rule.merge("{spec: {admission: {}}}");
-    rule.wait_synced();
-    wait_for_no_cpu(&standby);
-    series.record("guarding_standby_peak_mib", peak_mib(&standby));
 }
 
 fn empty_population(cluster: &Cluster) -> Population<'_> {

@@ -7,6 +7,7 @@ use crate::installation::nodes;
 use crate::meter::cpu_ms;
 use crate::population::{LABELS, Population, Shape};
 use crate::results::Results;
+use crate::wire::{JSON, call};
 use crate::{Options, Row};
 
 const SHAPE: Shape = Shape::OneSource;
@@ -72,4 +73,42 @@ pub fn node_status(options: &Options, results: &Results) {
     let series = results.series("metasync", None, count);
     series.record("node_status_cpu_ms", cpu);
     series.record("node_status_plans", plans);
+}
+
+/// Each target takes the keys of all the sources, and then a source is added.
+pub fn merged_sources(options: &Options, results: &Results) {
+    let by_group = json!([{"source": "metadata.labels.group", "target": "metadata.labels.group"}]);
+    let pairings = [
+        ("all_added_cpu_ms", json!({"by": "All"})),
+        ("merge_added_cpu_ms", json!({"by": "Fields", "multiple": "Merge", "fields": by_group})),
+    ];
+    for size in [options.shrunk(100), 10 * options.shrunk(100)] {
+        let cluster = Cluster::start(options);
+        let create = |resource: &str, number: usize| {
+            let object = json!({"metadata": {"name": format!("n{number}"), "labels": {"group": "a", "zone": "b"}}});
+            call("POST", &format!("/api/v1/namespaces/{}/{resource}", cluster.test.id), JSON, &object)
+        };
+        cluster.send((0..size).flat_map(|number| [create("secrets", number), create("configmaps", number)]));
+        let (operator, mut sources) = (cluster.operator(), size);
+        for (measure, pairing) in &pairings {
+            let rule = cluster.test.rule(json!({
+                "source": {"apiVersion": "v1", "kind": "Secret", "namespace": "$ID"},
+                "targets": [{"apiVersion": "v1", "kind": "ConfigMap", "namespace": "$ID"}],
+                "match": pairing,
+                "annotations": {
+                    "from": "metadata.labels",
+                    "include": ["zone"],
+                    "compute": {"has-gpu": "sources.exists(s, 'gpu' in s.metadata.labels)"},
+                },
+            }));
+            rule.wait_synced();
+            wait_until_idle(&operator, size);
+            for _ in 0..options.trials {
+                let (cpu, plans) = cost_of_updates(&cluster, &operator, vec![create("secrets", sources)]);
+                assert!(plans >= size as f64, "the new source was missed");
+                results.series("metasync", None, size).record(measure, cpu);
+                sources += 1;
+            }
+        }
+    }
 }

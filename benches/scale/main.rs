@@ -11,6 +11,7 @@ mod cluster;
 mod expressions;
 mod extremes;
 mod fleet;
+mod greedy;
 mod growth;
 mod installation;
 mod latency;
@@ -18,7 +19,9 @@ mod limit;
 mod meter;
 mod options;
 mod population;
+mod removal_limit;
 mod results;
+mod reviews;
 mod sync;
 mod tenants;
 mod wire;
@@ -35,19 +38,25 @@ use support::repository;
 /// Rows that share a population, and what measures them.
 type Case = (&'static [Row], fn(&Options, &Results));
 
-const CASES: [Case; 13] = [
+const CASES: [Case; 19] = [
     (&installation::ROWS, installation::measure),
     (&[Row::KeyGrowth], growth::keys),
     (&[Row::RuleGrowth], growth::rules),
     (&[Row::Tenants], tenants::measure),
+    (&[Row::GreedyTenants], greedy::beside_an_administrator),
+    (&[Row::GreedySearch], greedy::search),
+    (&[Row::MergedSources], expressions::merged_sources),
     (&[Row::Fleet], fleet::measure),
     (&[Row::Expressions], expressions::cpu_per_target),
     (&[Row::NodeStatus], expressions::node_status),
+    (&[Row::DefaultLimit], removal_limit::cpu),
+    (&[Row::BusySources], removal_limit::delay),
     (&sync::ROWS, sync::measure),
     (&[Row::LargeObjects], extremes::large_objects),
     (&[Row::ManyRules], extremes::many_rules),
     (&[Row::Churn], extremes::churn),
     (&[Row::Admission], admission::creates),
+    (&[Row::Reviews], reviews::cpu),
     (&[Row::AdmissionUnderLoad], admission::beside_a_bulk_sync),
 ];
 

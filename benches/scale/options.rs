@@ -9,7 +9,8 @@ use crate::population::Shape;
 use crate::support::Operator;
 
 const USUAL_ROWS: &str = "pod-sync,pod-latency,pod-heap,pod-status,pod-admission,pod-growth,key-growth,rule-growth,\
-                          tenants,fleet,expressions,node-status,memory,admission,admission-under-load";
+                          tenants,greedy-tenants,merged-sources,fleet,expressions,node-status,memory,\
+                          admission,reviews,admission-under-load";
 
 #[derive(Parser)]
 #[command(name = "make bench")]
@@ -71,12 +72,22 @@ pub enum Row {
     RuleGrowth,
     /// Memory and open files for 300 tenants with four kinds each
     Tenants,
+    /// An administrator's 100 writes and a review beside 20 tenants that take all they can, against none
+    GreedyTenants,
+    /// Peak memory under random rules of tenants, at the documented maxima
+    GreedySearch,
+    /// CPU for a new source with 1,000 merged sources and targets, against 100
+    MergedSources,
     /// Start-up, memory and open files for 200 clusters, against 20; an edit while 20 of them hang
     Fleet,
     /// CPU for each target with three expressions, against none
     Expressions,
     /// Plans and CPU for a status update of one of 1,000 Nodes under `by: All`
     NodeStatus,
+    /// CPU of a rule with no options, against one with `limits.removals: unlimited`
+    DefaultLimit,
+    /// How long a change takes under a limit while the sources keep changing, against none
+    BusySources,
     /// Small targets: from a new rule to its last write, with another rule present, beside the limit
     FirstSync,
     /// Adds `kubectl label` to the first sync and the latency
@@ -97,6 +108,8 @@ pub enum Row {
     Churn,
     /// A create with 1 rule and with 100, beside a webhook that returns a fixed patch
     Admission,
+    /// CPU for a review, with 1, 10 and 100 rules that all select the object
+    Reviews,
     /// The time of a review while another rule syncs, and a standby's memory
     AdmissionUnderLoad,
 }

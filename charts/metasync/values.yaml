@@ -9,9 +9,8 @@ image:
 # Each entry is {name: <Secret>}.
 imagePullSecrets: []
 
-# ClusterSyncRules to install, by name. A rule that you drop from here is deleted, and its keys with
-# it. If that passes its `limits`, the deletion waits for `metasync approve`, and the upgrade may too.
-# `helm uninstall` leaves every key where it is.
+# ClusterSyncRules to install, by name. A rule that you drop from here is deleted. Its keys stay, unless
+# it has `deletionPolicy: Remove`. `helm uninstall` leaves every key where it is.
 rules: {}
 #  cost-labels:
 #    shard: big  # optional: a name from `shards`
@@ -37,9 +36,12 @@ rbac:
   # More kinds to read, as a source or in `match.via`.
   extraSources: []
   #  - {apiGroups: [cluster.x-k8s.io], resources: [machines]}
-  # More kinds to read and patch.
+  # More kinds to read and patch. `confine` leaves them out, so list a default kind here to write its `fields`.
   extraTargets: []
   #  - {apiGroups: [""], resources: [nodes, namespaces]}
+  # From Kubernetes 1.30, install admission policies under which the operator can change only the labels and
+  # annotations of the default kinds and of their pod templates, and can point its webhook only at its own Service.
+  confine: true
   # Namespaces, besides its own, in which the operator reads kubeconfig Secrets. They must exist.
   # This lets it read every Secret in them.
   kubeConfigNamespaces: []
@@ -50,6 +52,10 @@ tenants:
   # The ServiceAccounts that a SyncRule may act as, by name, in any namespace.
   # With none, every SyncRule reports Forbidden.
   serviceAccountNames: [metasync]
+  # The memory that the SyncRules of one namespace may take, and those of all. Raise resources.limits.memory with the total.
+  memoryMiB:
+    each: 32
+    total: 96
 
 # The login plugins that a cluster's Secret may run. Whoever can write such a Secret can obtain the
 # plugin's tokens: read docs/security.md first. docs/clusters.md shows how to mount the program.
@@ -57,10 +63,14 @@ credentialPlugins: []
 #  - command: argocd-k8s-auth         # as Secrets name it
 #    path: /plugins/argocd-k8s-auth   # the program to run
 #    args: [aws, --cluster-name, "prod-*"]  # a pattern for each argument
+#    env: {AWS_PROFILE: "prod-*"}     # the variables that a Secret may set, with a pattern for each
 
 admission:
-  # Run the webhook for rules that have `admission`. It widens the operator's rights; see docs/admission.md.
-  enabled: false
+  # Run the webhook that keeps other writers from taking synced keys away; see docs/admission.md.
+  # null means true from Kubernetes 1.30, if rbac.create is.
+  enabled: null
+  # The API server calls webhooks in the order of their configurations' names. A shard's is <this>-<shard>.
+  configurationName: metasync
   # The pods' port, which the API server must be able to reach.
   port: 9443
 

@@ -1,5 +1,3 @@
 rbac:
   extraSources:
   - {apiGroups: [cassandra.datastax.com], resources: [cassandradatacenters]}
-admission:
-  enabled: true

@@ -3,5 +3,3 @@ rbac:
   - {apiGroups: [management.cattle.io], resources: [clusters]}
   extraTargets:
   - {apiGroups: [fleet.cattle.io], resources: [clusters]}
-admission:
-  enabled: true

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{Identity, is_older, latest_revisions},
+    cluster::{Clusters, Identity, is_older, latest_revisions},
     view::Gap,
 };
 
@@ -15,7 +15,7 @@ const MOST_LISTED: usize = 500;
 const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Returns once the cache has what the server has, in every gap that `find` gives. The caller sets the deadline.
-pub async fn catch_up(find: impl Fn() -> Vec<Gap>) {
+pub async fn catch_up(clusters: &Clusters, find: impl Fn() -> Vec<Gap>) {
     let mut closed: Vec<Gap> = Vec::new();
     loop {
         let known = closed.len();
@@ -27,15 +27,16 @@ pub async fn catch_up(find: impl Fn() -> Vec<Gap>) {
         if closed.len() == known {
             return;
         }
-        join_all(closed[known..].iter().map(close)).await;
+        join_all(closed[known..].iter().map(|gap| close(clusters, gap))).await;
     }
 }
 
-async fn close(Gap { store, cluster, namespace, name }: &Gap) -> Option<()> {
+async fn close(clusters: &Clusters, Gap { store, namespace, name }: &Gap) -> Option<()> {
     let is_small = || store.objects().within(namespace.as_deref()).nth(MOST_LISTED).is_none();
     let resource = store.resource().filter(|_| store.is_live() && (name.is_some() || is_small()))?;
-    let wanted = (namespace.as_deref(), name.as_deref());
-    let mut missing = latest_revisions(&cluster.usable_api()?, &resource, wanted, MOST_LISTED).await.ok()?;
+    let api = clusters.get(&store.key.access).link.usable_api()?;
+    let mut missing =
+        latest_revisions(&api, &resource, namespace.as_deref(), name.as_deref(), MOST_LISTED).await.ok()?;
     let is_missing = |latest: &Identity| {
         let objects = store.objects();
         objects.get(&latest.key()).is_none_or(|known| is_older(&known.resource_version, &latest.resource_version))

@@ -1,8 +1,5 @@
-//! The `MutatingWebhookConfiguration` that the rules need.
-//!
-//! Two webhooks ignore failures, and cover every kind: one its updates, and one its creates. The latter needs no
-//! `matchConditions`, for which the server would convert each object first. For each scope of a rule with `Fail` there
-//! is a further webhook, as narrow as that scope, so that an outage refuses no more than the rule asked for.
+//! The `MutatingWebhookConfiguration` that the rules need: the webhooks that bring reviews, then the probe, then those
+//! that refuse what was not reviewed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,175 +7,204 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Endpoint, credentials::is_token, rotation::Trust};
+use super::{
+    Endpoint,
+    call::{self, Call},
+    credentials::is_token,
+    fail_closed::{self, Barrier},
+    namespaces::{self, Namespaces},
+    needs::{Action, Level, Need, Requests},
+    probe,
+    rotation::Trust,
+};
 use crate::{
-    api::{FailurePolicy, LabelSelector, Objects, Operation},
-    cache::State,
-    cluster::{Fault, Resource},
+    api::{Operation, RuleKind},
+    cluster::Resource,
     object::{MANAGER_PREFIX, record},
     rule::Kind,
-    view::{RuleView, TargetSet},
 };
 
 /// Tells a configuration that has more than is needed from one to which the server or a cloud has added its defaults.
 const DIGEST: &str = "metasync.dev/digest";
 const TIMEOUT_SECONDS: u8 = 2;
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// Past these, selectors of namespaces give way to all namespaces: for one kind and level, and for all together.
+const MAX_SELECTORS: usize = 8;
+const MAX_REVIEWING_WEBHOOKS: usize = 128;
 
 /// Who registers the webhook.
 pub struct Registrant<'a> {
+    /// The configuration's.
+    pub name: &'a str,
     pub endpoint: &'a Endpoint,
     pub namespace: &'a str,
     pub user: &'a str,
     pub trust: &'a Trust,
 }
 
-/// By group, version and resource.
-#[derive(Default)]
-struct Interceptions(BTreeMap<(Kind, String), BTreeSet<Operation>>);
+pub struct Configuration<'a> {
+    /// The fields to store.
+    pub fields: Value,
+    pub digest: String,
+    /// What there was no room for.
+    pub left_out: BTreeSet<&'a Need>,
+}
 
-impl Interceptions {
-    fn add(&mut self, view: &RuleView, set: &TargetSet, resource: &Resource) {
-        let asked = view.rule().admission.iter().flat_map(|admission| &admission.operations);
-        for &operation in asked.filter(|operation| **operation == Operation::Update || !set.is_retired()) {
-            let subresource = match operation {
-                Operation::Update => Some("/*"),
-                Operation::Create => {
-                    (resource.kind.name.is("", "Pod") && view.rule().pairs_by_node()).then_some("/binding")
-                }
-            };
-            for suffix in [""].into_iter().chain(subresource) {
-                let name = [&resource.plural, suffix].concat();
-                self.0.entry((resource.kind.clone(), name)).or_default().insert(operation);
-            }
+/// For each webhook, its kinds with their plurals.
+type Reviews<'a> = BTreeMap<(Requests, Level, Namespaces), Vec<(&'a Kind, &'a str)>>;
+
+fn reviews<'a>(needs: &[&'a Need], most_selectors: usize) -> Reviews<'a> {
+    let mut asked = BTreeMap::<_, BTreeMap<Level, BTreeSet<&Namespaces>>>::new();
+    for Need { kind, plural, namespaces, action } in needs {
+        if let Action::Review(requests, level) = *action {
+            asked.entry((kind, plural, requests)).or_default().entry(level).or_default().insert(namespaces);
         }
     }
-
-    fn only(&self, operation: Operation) -> Self {
-        let having = self.0.iter().filter(|(_, operations)| operations.contains(&operation));
-        Self(having.map(|(resource, _)| (resource.clone(), [operation].into())).collect())
+    let mut reviews = Reviews::new();
+    for ((kind, plural, requests), levels) in asked {
+        let levels: Vec<_> = levels.iter().map(|(level, namespaces)| (*level, namespaces)).collect();
+        for (level, namespaces) in namespaces::cover(&levels, most_selectors) {
+            reviews.entry((requests, level, namespaces)).or_default().push((kind, plural));
+        }
     }
-
-    fn to_rules(&self) -> Value {
-        let rules = self.0.iter().map(|((kind, resource), operations)| {
-            let operations: Vec<_> = operations.iter().map(|it| format!("{it:?}").to_uppercase()).collect();
-            json!({
-                "apiGroups": [kind.name.group],
-                "apiVersions": [kind.version],
-                "resources": [resource],
-                "operations": operations,
-            })
-        });
-        rules.collect()
-    }
+    reviews
 }
 
 impl Registrant<'_> {
-    /// The fields to store. `None` while it is unknown how some kind is served: leaving it out would unguard it.
-    pub fn configuration<'a>(&self, views: impl Iterator<Item = &'a RuleView>) -> Option<Value> {
-        let (mut all, mut strict) = (Interceptions::default(), BTreeMap::new());
-        for (view, set) in views.flat_map(|view| view.sets.iter().map(move |set| (view, set))) {
-            let resource = match (set.targets.state(), set.targets.resource()) {
-                (State::Loading, None) => return None,
-                (State::Failed(Fault::KindNotFound), _) | (_, None) => continue,
-                (_, Some(resource)) => resource,
-            };
-            all.add(view, set, &resource);
-            let is_strict = view.rule().admission.as_ref().is_some_and(|it| it.failure_policy == FailurePolicy::Fail);
-            let entries = view.live.object.spec.iter().flat_map(|spec| &spec.targets).zip(&view.rule().targets);
-            for (objects, _) in entries.filter(|(_, at)| is_strict && !set.is_retired() && at.location == set.location)
-            {
-                let narrowing = self.narrowing(objects, &resource);
-                let name = format!("fail-{:016x}", record::digest(&narrowing.to_string()));
-                strict.entry(name).or_insert_with(|| (narrowing, Interceptions::default())).1.add(view, set, &resource);
-            }
+    /// `has_probe` also without `needs`, to find out when they can be met.
+    pub fn configuration<'a>(&self, needs: &[&'a Need], has_probe: bool) -> Configuration<'a> {
+        let mut all = reviews(needs, MAX_SELECTORS);
+        if all.len() > MAX_REVIEWING_WEBHOOKS {
+            all = reviews(needs, 0);
         }
-        let lenient = [("update", Operation::Update), ("create", Operation::Create)]
-            .map(|(name, operation)| (name.to_owned(), (json!({"failurePolicy": "Ignore"}), all.only(operation))));
-        let needed = lenient.into_iter().chain(strict).filter(|(_, (_, interceptions))| !interceptions.0.is_empty());
-        let webhooks: Value = needed.map(|(name, (own, what))| self.webhook(&name, own, &what)).collect();
-        let digest = format!("{:016x}", record::digest(&webhooks.to_string()));
-        Some(json!({"metadata": {"annotations": {DIGEST: digest}}, "webhooks": webhooks}))
+        let reviewing = all.iter().enumerate();
+        let mut webhooks: Vec<_> = reviewing
+            .map(|(number, ((requests, level, namespaces), kinds))| {
+                self.reviewing(number, *requests, *level, namespaces, kinds)
+            })
+            .collect();
+        let mut barriers = fail_closed::barriers(needs);
+        let left_out = barriers.split_off(barriers.len().min(fail_closed::MAX_WEBHOOKS));
+        let refusing: Vec<_> =
+            barriers.iter().enumerate().map(|(number, barrier)| self.refusing(number, barrier)).collect();
+
+        let digest = format!("{:016x}", record::digest(&json!([&webhooks, &refusing, has_probe]).to_string()));
+        webhooks.extend(has_probe.then(|| self.probing(&digest)));
+        webhooks.extend(refusing);
+        Configuration {
+            fields: json!({"metadata": {"annotations": {DIGEST: digest}}, "webhooks": webhooks}),
+            digest,
+            left_out: left_out.into_iter().flat_map(|barrier| barrier.needs).collect(),
+        }
     }
 
-    fn webhook(&self, name: &str, mut webhook: Value, interceptions: &Interceptions) -> Value {
-        let differs = |map| format!("object.metadata.?{map} != oldObject.metadata.?{map}");
-        let changes_keys = format!("oldObject == null || {} || {}", differs("labels"), differs("annotations"));
-        let is_not_ours = format!(
+    fn reviewing(
+        &self,
+        number: usize,
+        requests: Requests,
+        level: Level,
+        namespaces: &Namespaces,
+        kinds: &[(&Kind, &str)],
+    ) -> Value {
+        let (name, operation, suffixes): (_, _, &[&str]) = match requests {
+            Requests::Updates => ("update", Operation::Update, &["", "/*"]),
+            Requests::Creates => ("create", Operation::Create, &[""]),
+            Requests::Bindings => ("bind", Operation::Create, &["/binding"]),
+        };
+        let call =
+            if level == Level::Proven { Call::ProvenReview(call::proof(&self.trust.token)) } else { Call::Review };
+        let mut webhook = self.webhook(&format!("{name}-{number}"), &call, "Ignore");
+        let resources = kinds
+            .iter()
+            .flat_map(|(kind, plural)| suffixes.iter().map(move |suffix| (kind, [plural, *suffix].concat())));
+        webhook["rules"] = resources.map(|(kind, resource)| rule(kind, &resource, operation)).collect();
+        webhook["namespaceSelector"] = namespaces.to_json();
+        // A later webhook may take a key away, or add the label that a rule selects by.
+        webhook["reinvocationPolicy"] = json!("IfNeeded");
+        // Creates need no condition, for which the server would convert each object first.
+        if requests == Requests::Updates {
+            let keys = if level == Level::Default { takes_keys() } else { changes_keys() };
+            webhook["matchConditions"] = json!([condition("keys", &keys), self.is_not_ours()]);
+        }
+        webhook
+    }
+
+    fn refusing(&self, number: usize, barrier: &Barrier) -> Value {
+        let Barrier { kind, plural, operations, .. } = *barrier;
+        let mut webhook = self.webhook(&format!("fail-{number}"), &Call::Unreviewed, "Fail");
+        let mut rules: Vec<_> = operations.iter().map(|operation| rule(kind, plural, *operation)).collect();
+        if operations.contains(&Operation::Update) {
+            rules.push(rule(kind, &format!("{plural}/*"), Operation::Update));
+        }
+        let is_due = format!(
+            "(oldObject == null || {}) && {}",
+            changes_keys(),
+            barrier.condition(&call::proof(&self.trust.token))
+        );
+        webhook["rules"] = rules.into();
+        webhook["namespaceSelector"] = barrier.namespace_selector(self.namespace);
+        webhook["matchConditions"] = json!([condition("not-reviewed", &is_due), self.is_not_ours()]);
+        webhook
+    }
+
+    /// With `Fail`, the API server says why a call fails. It matches nothing but the operator's own dry run.
+    fn probing(&self, digest: &str) -> Value {
+        let rules = Resource::of_rules(RuleKind::Cluster);
+        let is_ours =
+            format!("request.userInfo.username == {} && has(request.dryRun) && request.dryRun", json!(self.user));
+        let mut webhook = self.webhook(probe::WEBHOOK, &Call::Probe(digest.to_owned()), "Fail");
+        webhook["rules"] = json!([rule(&rules.kind, &rules.plural, Operation::Update)]);
+        webhook["objectSelector"] = json!({"matchLabels": probe::label(self.name)});
+        webhook["matchConditions"] = json!([condition("by-metasync", &is_ours)]);
+        webhook
+    }
+
+    fn is_not_ours(&self) -> Value {
+        let expression = format!(
             "request.userInfo.username != {} || !has(request.options) || !has(request.options.fieldManager) || \
              !request.options.fieldManager.startsWith('{MANAGER_PREFIX}')",
             json!(self.user),
         );
-        if interceptions.0.values().any(|operations| operations.contains(&Operation::Update)) {
-            push(&mut webhook["matchConditions"], json!({"name": "changes-keys", "expression": changes_keys}));
-            push(&mut webhook["matchConditions"], json!({"name": "not-by-metasync", "expression": is_not_ours}));
-        }
-        let mut client = self.endpoint.client_config(&self.trust.token);
+        condition("not-by-metasync", &expression)
+    }
+
+    fn webhook(&self, name: &str, call: &Call, failure_policy: &str) -> Value {
+        let mut client = self.endpoint.client_config(&call.path(&self.trust.token));
         client["caBundle"] = json!(ByteString(self.trust.bundle.clone().into_bytes()));
-        let common = json!({
+        json!({
             "name": format!("{name}.metasync.dev"),
             "clientConfig": client,
-            "rules": interceptions.to_rules(),
+            "failurePolicy": failure_policy,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "matchPolicy": "Equivalent",
-            // A later webhook may take a key away, or add the label that a rule selects by.
-            "reinvocationPolicy": "IfNeeded",
             "timeoutSeconds": TIMEOUT_SECONDS,
-        });
-        json_patch::merge(&mut webhook, &common);
-        webhook
-    }
-
-    /// Leaves out whatever it takes to start a replica: its own namespace, `kube-system`, and a Node to run on.
-    fn narrowing(&self, objects: &Objects, resource: &Resource) -> Value {
-        let mut namespaces = selector(objects.namespace_selector.as_ref());
-        let exempt = json!({"key": NAME_LABEL, "operator": "NotIn", "values": ["kube-system", self.namespace]});
-        push(&mut namespaces["matchExpressions"], exempt);
-        if let Some(namespace) = &objects.namespace {
-            push(
-                &mut namespaces["matchExpressions"],
-                json!({"key": NAME_LABEL, "operator": "In", "values": [namespace]}),
-            );
-        }
-        let mut webhook = json!({
-            "failurePolicy": "Fail",
-            "namespaceSelector": namespaces,
-            "objectSelector": selector(objects.selector.as_ref()),
-        });
-        if let Some(name) = &objects.name {
-            let is_named = format!("has(request.name) && request.name == {}", json!(name));
-            push(&mut webhook["matchConditions"], json!({"name": "named", "expression": is_named}));
-        }
-        if resource.kind.name.is("", "Node") {
-            let is_no_kubelet = "!has(request.userInfo.groups) || !('system:nodes' in request.userInfo.groups)";
-            push(&mut webhook["matchConditions"], json!({"name": "not-by-a-kubelet", "expression": is_no_kubelet}));
-            // A cloud controller or an autoscaler labels a new Node in the write that lets pods onto it.
-            let keeps_taints = "oldObject == null || object.?spec.?taints == oldObject.?spec.?taints";
-            push(&mut webhook["matchConditions"], json!({"name": "keeps-taints", "expression": keeps_taints}));
-        }
-        webhook
+        })
     }
 }
 
-/// Without the nulls of absent fields.
-fn selector(selector: Option<&LabelSelector>) -> Value {
-    let mut fields = json!({});
-    for (key, value) in selector.iter().flat_map(|selector| selector.match_labels.iter().flatten()) {
-        fields["matchLabels"][key] = json!(value);
-    }
-    for term in selector.iter().flat_map(|selector| selector.match_expressions.iter().flatten()) {
-        let values = term.values.as_deref().unwrap_or_default();
-        push(&mut fields["matchExpressions"], json!({"key": term.key, "operator": term.operator, "values": values}));
-    }
-    fields
+fn rule(kind: &Kind, resource: &str, operation: Operation) -> Value {
+    json!({
+        "apiGroups": [kind.name.group],
+        "apiVersions": [kind.version],
+        "resources": [resource],
+        "operations": [format!("{operation:?}").to_uppercase()],
+    })
 }
 
-fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        absent => *absent = json!([item]),
-    }
+fn condition(name: &str, expression: &str) -> Value {
+    json!({"name": name, "expression": expression})
+}
+
+fn changes_keys() -> String {
+    ["labels", "annotations"].map(|map| format!("object.metadata.?{map} != oldObject.metadata.?{map}")).join(" || ")
+}
+
+fn takes_keys() -> String {
+    let of_map = |map| {
+        let (old, new) = (format!("oldObject.metadata.{map}"), format!("object.metadata.{map}"));
+        format!("(has({old}) && {old}.exists(k, !has({new}) || !(k in {new}) || {new}[k] != {old}[k]))")
+    };
+    ["labels", "annotations"].map(of_map).join(" || ")
 }
 
 /// Others may add fields, and terms to a selector: AKS does, and would add them again after every write.
@@ -199,10 +225,25 @@ fn has_all(stored: &Value, wanted: &Value, may_be_longer: bool) -> bool {
     }
 }
 
+/// Whether it has a webhook whose name begins so.
+fn has_webhook(stored: &Value, prefixes: &[&str]) -> bool {
+    let mut names = stored["webhooks"].as_array().into_iter().flatten().filter_map(|webhook| webhook["name"].as_str());
+    names.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+}
+
+pub fn has_reviews(stored: &Value) -> bool {
+    has_webhook(stored, &["update", "create", "bind"])
+}
+
+pub fn fails_closed(stored: &Value) -> bool {
+    has_webhook(stored, &["fail"])
+}
+
+/// The first webhook always has the token.
 pub fn registered_trust(stored: &Value) -> Option<Trust> {
     let client = &stored["webhooks"][0]["clientConfig"];
     let path = client["url"].as_str().or(client["service"]["path"].as_str())?;
-    let token = path.rsplit('/').next().filter(|token| is_token(token))?.to_owned();
+    let token = path.split('/').find(|segment| is_token(segment))?.to_owned();
     Some(Trust { bundle: String::from_utf8(ByteString::deserialize(&client["caBundle"]).ok()?.0).ok()?, token })
 }
 

@@ -29,12 +29,12 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn client_config(&self, token: &str) -> Value {
+    pub(super) fn client_config(&self, path: &str) -> Value {
         match self {
             Self::Service { namespace, name } => {
-                json!({"service": {"namespace": namespace, "name": name, "port": 443, "path": format!("/{token}")}})
+                json!({"service": {"namespace": namespace, "name": name, "port": 443, "path": format!("/{path}")}})
             }
-            Self::Url(url) => json!({"url": format!("{url}{token}")}),
+            Self::Url(url) => json!({"url": format!("{url}{path}")}),
         }
     }
 }

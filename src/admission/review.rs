@@ -1,47 +1,53 @@
-//! From an `AdmissionReview` to its answer, which always allows the request.
+//! From an `AdmissionReview` to its answer.
 
 use std::{
-    sync::OnceLock,
-    time::{Duration, Instant},
+    sync::{Arc, OnceLock},
+    time::Duration,
 };
 
-use k8s_openapi::{ByteString, jiff::Timestamp};
+use k8s_openapi::ByteString;
 use parking_lot::RwLock;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout_at;
 use tracing::warn;
 
 use super::{
+    call::Call,
     catch_up::catch_up,
+    defaulting,
+    document::{self, Add, Node},
+    draft::Changes,
+    fail_closed,
+    freshness::Freshness,
     mutation::{Mutation, Subject},
+    probe,
+    wipe::Restored,
 };
 use crate::{
     api::Operation,
-    cluster::{Api, Error, Resource},
-    object::{MANAGER_PREFIX, Path},
+    cluster::{Clusters, Error, Resource, WithMetadata, clock, unless},
+    object::{MANAGER_PREFIX, Path, record},
     plan::Reach,
     rule::Kind,
     view::RuleRegistry,
 };
 
-/// For the API server's answers to the webhook. It is half of what the API server waits in turn.
+/// From the start of a review, how long to wait for its objects, and for the rules. The API server waits 2 s for it.
 const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE_FOR_RULES: Duration = Duration::from_millis(1500);
 const MAX_WARNINGS: usize = 20;
-/// How Kubernetes makes a name from `generateName`.
-const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-const NAME_SUFFIX: usize = 5;
-const MAX_NAME_PREFIX: usize = 58;
 
 pub struct Reviewer {
     pub rules: RwLock<RuleRegistry>,
-    pub(super) user: OnceLock<String>,
-    api: Api,
+    pub user: OnceLock<String>,
+    pub clusters: Arc<Clusters>,
+    freshness: Freshness,
 }
 
-/// The objects stay JSON: kube's types refuse some `managedFields` that the server stores.
+/// The objects stay text: kube's types refuse some `managedFields` that the server stores.
 #[derive(Deserialize)]
-pub(super) struct Review {
+pub struct Review {
     request: Request,
 }
 
@@ -57,8 +63,9 @@ struct Request {
     user_info: Value,
     #[serde(default)]
     options: Value,
-    object: Option<Object>,
-    old_object: Option<Object>,
+    dry_run: Option<bool>,
+    object: Option<Box<RawValue>>,
+    old_object: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -69,128 +76,211 @@ struct GroupVersionKind {
     kind: String,
 }
 
-/// It has a map for its metadata, so that indexing it cannot fail.
-#[derive(Deserialize)]
-#[serde(try_from = "Map<String, Value>")]
-struct Object(Value);
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    generate_name: String,
+    namespace: String,
+}
 
-impl TryFrom<Map<String, Value>> for Object {
-    type Error = &'static str;
-
-    fn try_from(fields: Map<String, Value>) -> Result<Self, Self::Error> {
-        fields.get("metadata").is_some_and(Value::is_object).then(|| Self(fields.into())).ok_or("no metadata")
-    }
+#[derive(Default)]
+struct Answer {
+    patch: Vec<Add>,
+    warnings: Vec<String>,
+    is_refused: bool,
 }
 
 impl Reviewer {
-    pub fn new(rules: RuleRegistry) -> Self {
-        Self { api: rules.cache.clusters.api.clone(), rules: RwLock::new(rules), user: OnceLock::new() }
+    pub fn new(rules: RuleRegistry, clusters: Arc<Clusters>) -> Self {
+        Self { clusters, rules: RwLock::new(rules), user: OnceLock::new(), freshness: Freshness::default() }
     }
 
-    /// Also returns the result for the metrics.
-    pub(super) async fn answer(&self, Review { request }: Review) -> (Value, &'static str) {
-        let mut response = json!({"uid": request.uid, "allowed": true});
-        let result = match self.amend(request).await {
-            Ok(Some((patch, warnings))) => {
-                response["patch"] = json!(ByteString(json!(patch).to_string().into_bytes()));
-                (response["patchType"], response["warnings"]) = (json!("JSONPatch"), json!(warnings));
-                "patched"
-            }
-            Ok(None) => "unchanged",
-            Err(error) => {
-                warn!("let a request through without its keys: {error}");
-                "error"
-            }
+    /// Also returns the result for the metrics, if it was a review.
+    pub async fn answer(&self, call: Call, Review { request }: Review) -> (Value, Option<&'static str>) {
+        let (uid, is_dry_run) = (request.uid.clone(), request.dry_run == Some(true));
+        let (answer, result) = match call {
+            Call::Review => self.review(request, None).await,
+            // The answer to a dry run would show the proof.
+            Call::ProvenReview(proof) => self.review(request, Some(proof).filter(|_| !is_dry_run)).await,
+            Call::Unreviewed => (Answer { is_refused: !is_dry_run, ..Answer::default() }, None),
+            Call::Probe(digest) => (Answer { patch: vec![probe::echo(&digest)], ..Answer::default() }, None),
         };
+        let mut response = json!({"uid": uid, "allowed": !answer.is_refused, "warnings": answer.warnings});
+        if answer.is_refused {
+            response["status"] = json!({"code": 500, "message": fail_closed::REFUSAL});
+        } else if !answer.patch.is_empty() {
+            response["patch"] = json!(ByteString(serde_json::to_vec(&answer.patch).unwrap_or_default()));
+            response["patchType"] = json!("JSONPatch");
+        }
         (json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}), result)
+    }
+
+    async fn review(&self, request: Request, proof: Option<String>) -> (Answer, Option<&'static str>) {
+        let (is_binding, namespace) = (request.is_binding(), request.namespace.clone().unwrap_or_default());
+        if request.new_object("batch", "Job").is_some_and(defaulting::shares_labels_with_its_pods) {
+            return (Answer::default(), Some("unchanged"));
+        }
+        let (mut answer, failure) =
+            self.amend(request, proof.is_some()).await.unwrap_or_else(|error| (Answer::default(), Some(error)));
+        let mut result = if answer.patch.is_empty() { "unchanged" } else { "patched" };
+        if let Some(error) = failure {
+            warn!("could not give an object its keys: {error}");
+            // The scheduler tries again.
+            answer.is_refused = is_binding && fail_closed::covers_bindings(&self.rules.read(), &namespace);
+            result = "error";
+        } else {
+            answer.patch.extend(proof.map(|proof| fail_closed::leave_proof(&proof)));
+        }
+        (answer, Some(result))
+    }
+
+    /// The answer may come with why a new object lacks keys in it.
+    async fn amend(&self, request: Request, is_proven: bool) -> Result<(Answer, Option<Error>), Error> {
+        let started = clock::now();
+        let deadline = (started + PATIENCE).into();
+        let is_binding = request.is_binding();
+        let sent = request.object.clone().filter(|_| !self.is_own_write(&request));
+        let Some(sent) = sent else { return Ok(Default::default()) };
+        let subject = if is_binding {
+            timeout_at(deadline, self.bound_pod(&request, &sent)).await.map_err(|_| Error::Timeout)??
+        } else {
+            request.into_subject()?
+        };
+        let Some(subject) = subject else { return Ok(Default::default()) };
+        let is_new = subject.operation == Operation::Create;
+        if is_new {
+            // Past the deadline, the keys that are known still go in.
+            let gaps = || subject.gaps(&self.rules.read()).unwrap_or_default();
+            let _ = timeout_at(deadline, catch_up(&self.clusters, gaps)).await;
+        }
+
+        let (revision, mut mutation) = {
+            let rules = self.rules.read();
+            (rules.revision, subject.mutate(&rules, true)?)
+        };
+        let mut doubt = None;
+        // A proof also says that no rule was missed.
+        if mutation.adds_keys || (is_new && is_proven) {
+            let deadline = (started + PATIENCE_FOR_RULES).into();
+            let confirmed = timeout_at(deadline, self.freshness.confirm(&self.clusters.api, &self.rules)).await;
+            doubt = confirmed.unwrap_or(Err(Error::Timeout)).err();
+            let rules = self.rules.read();
+            if doubt.is_some() || rules.revision != revision {
+                mutation = subject.mutate(&rules, doubt.is_none())?;
+            }
+        }
+        Ok((Answer::new(&sent, mutation, is_binding)?, doubt.filter(|_| is_new)))
     }
 
     fn is_own_write(&self, request: &Request) -> bool {
         self.user.get().is_some_and(|user| request.user_info["username"] == **user)
-            && request.options["fieldManager"].as_str().is_some_and(|manager| manager.starts_with(MANAGER_PREFIX))
-    }
-
-    async fn amend(&self, request: Request) -> Result<Option<(json_patch::Patch, Vec<String>)>, Error> {
-        let (deadline, is_own) = ((Instant::now() + PATIENCE).into(), self.is_own_write(&request));
-        let Request { kind: GroupVersionKind { group, version, kind }, object, old_object, namespace, .. } = request;
-        let Some(Object(sent)) = object.filter(|_| !is_own) else { return Ok(None) };
-        let kind = Kind::new(&format!("{group}/{version}"), &kind);
-        let is_binding = kind.name.is("", "Binding");
-        let is_subresource = request.sub_resource.is_some_and(|name| !name.is_empty());
-        let mut object = sent.clone();
-        // For a Namespace, the request names the object itself.
-        if let Some(namespace) = namespace.filter(|name| !name.is_empty() && !kind.name.is("", "Namespace")) {
-            object["metadata"]["namespace"] = json!(namespace);
-        }
-        let subject = match (&*request.operation, old_object) {
-            ("CREATE", _) if is_binding => {
-                timeout_at(deadline, self.bound_pod(&object)).await.map_err(|_| Error::Timeout)??
-            }
-            ("CREATE", _) if !is_subresource => {
-                choose_name(&mut object["metadata"]);
-                Subject { kind, operation: Operation::Create, reach: Reach::Everything, object, stored: None }
-            }
-            ("UPDATE", Some(Object(stored))) => {
-                let reach = if is_subresource { Reach::GuardedKeys } else { Reach::Metadata };
-                Subject { kind, operation: Operation::Update, reach, object, stored: Some(stored) }
-            }
-            _ => return Ok(None),
-        };
-        if subject.operation == Operation::Create {
-            // Past the deadline, the keys that are known still go in.
-            let _ = timeout_at(deadline, catch_up(|| subject.gaps(&self.rules.read()).unwrap_or_default())).await;
-        }
-        let Mutation { mut object, restored } = subject.mutate(&self.rules.read(), Instant::now(), Timestamp::now())?;
-        if object == subject.object {
-            return Ok(None);
-        }
-        if is_binding {
-            object = with_new_keys(&sent, &subject.object, &object);
-        }
-        let warnings = restored.iter().take(MAX_WARNINGS).map(|(map, key, rule)| {
-            let what = if map == Path::labels() { "label" } else { "annotation" };
-            format!("metasync put back the {what} {key:?}, which rule {rule} keeps in step with its source")
-        });
-        Ok(Some((json_patch::diff(&sent, &object), warnings.collect())))
+            && request.field_manager().is_some_and(|manager| manager.starts_with(MANAGER_PREFIX))
     }
 
     /// The Pod as its binding will leave it. The review does not have it.
-    async fn bound_pod(&self, binding: &Value) -> Result<Subject, Error> {
-        let (metadata, pods) = (&binding["metadata"], Resource::known("v1", "Pod", "pods", true));
-        let url = pods.object_url(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
-        let Object(stored) = self.api.get(&url).await?;
-        let mut object = stored.clone();
-        json_patch::merge(&mut object, &json!({"spec": {"nodeName": binding["target"]["name"]}}));
-        for map in ["labels", "annotations"].into_iter().filter(|map| metadata[map].is_object()) {
-            json_patch::merge(&mut object["metadata"][map], &metadata[map]);
+    async fn bound_pod(&self, request: &Request, binding: &RawValue) -> Result<Option<Subject>, Error> {
+        let binding: Value = serde_json::from_str(binding.get())?;
+        let pods = Resource::known("v1", "Pod", "pods", true);
+        let url =
+            pods.object_url(request.namespace.as_deref(), binding["metadata"]["name"].as_str().unwrap_or_default());
+        let Some(stored) = unless(&[404], self.clusters.api.get::<Box<RawValue>>(&url).await)? else {
+            return Ok(None);
+        };
+        let mut bound = json!({"spec": {"nodeName": binding["target"]["name"]}});
+        for map in ["labels", "annotations"].into_iter().filter(|map| binding["metadata"][map].is_object()) {
+            bound["metadata"][map] = binding["metadata"][map].clone();
         }
-        Ok(Subject {
+        Ok(Some(Subject {
             kind: pods.kind,
+            namespace: request.namespace.clone(),
             operation: Operation::Create,
             reach: Reach::Metadata,
-            object,
+            object: document::merged(&stored, &bound)?,
             stored: Some(stored),
-        })
+            is_nameless: false,
+            is_by_kubelet: false,
+            reserved_labels: Vec::new(),
+            field_manager: None,
+        }))
     }
 }
 
-/// A record names its object, and the server would choose the name only after admission.
-fn choose_name(metadata: &mut Value) {
-    let is_nameless = metadata["name"].as_str().is_none_or(str::is_empty);
-    if let Some(prefix) = metadata["generateName"].as_str().filter(|prefix| is_nameless && !prefix.is_empty()) {
-        let suffix = (0..NAME_SUFFIX).filter_map(|_| fastrand::choice(NAME_ALPHABET)).map(|byte| char::from(*byte));
-        metadata["name"] = json!(prefix.chars().take(MAX_NAME_PREFIX).chain(suffix).collect::<String>());
+impl Request {
+    fn is_of(&self, group: &str, kind: &str) -> bool {
+        self.kind.group == group && self.kind.kind == kind
     }
-}
 
-/// The server copies a binding's annotations to its Pod, and from Kubernetes 1.35 its labels too.
-fn with_new_keys(binding: &Value, before: &Value, after: &Value) -> Value {
-    let mut binding = binding.clone();
-    for map in ["labels", "annotations"] {
-        let entries = after["metadata"][map].as_object().into_iter().flatten();
-        for (key, value) in entries.filter(|(key, value)| before["metadata"][map][key] != **value) {
-            json_patch::merge(&mut binding["metadata"][map], &json!({key: value}));
+    fn new_object(&self, group: &str, kind: &str) -> Option<&str> {
+        self.object.as_deref().filter(|_| self.operation == "CREATE" && self.is_of(group, kind)).map(RawValue::get)
+    }
+
+    fn is_binding(&self) -> bool {
+        self.new_object("", "Binding").is_some()
+    }
+
+    fn field_manager(&self) -> Option<&str> {
+        self.options["fieldManager"].as_str()
+    }
+
+    fn into_subject(self) -> serde_json::Result<Option<Subject>> {
+        let is_subresource = self.sub_resource.as_ref().is_some_and(|name| !name.is_empty());
+        let (operation, reach) = match &*self.operation {
+            "CREATE" if !is_subresource => (Operation::Create, Reach::Everything),
+            // Most subresources would drop anything else.
+            "UPDATE" if is_subresource => (Operation::Update, Reach::GuardedKeys),
+            "UPDATE" => (Operation::Update, Reach::Metadata),
+            _ => return Ok(None),
+        };
+        let groups = self.user_info["groups"].as_array();
+        let is_by_kubelet = groups.is_some_and(|groups| groups.iter().any(|group| group == "system:nodes"));
+        let field_manager = self.field_manager().map(str::to_owned);
+        let reserved_labels = self.new_object("", "Pod").map(defaulting::match_label_keys).unwrap_or_default();
+        // For a Namespace, the request names the object itself.
+        let namespace = self.namespace.clone().filter(|name| !name.is_empty() && !self.is_of("", "Namespace"));
+        let Some(mut object) = self.object else { return Ok(None) };
+
+        let metadata = serde_json::from_str::<WithMetadata<Metadata>>(object.get())?.metadata;
+        let is_nameless = metadata.name.is_empty() && !metadata.generate_name.is_empty();
+        if is_nameless || metadata.namespace != namespace.as_deref().unwrap_or_default() {
+            let name = if is_nameless { record::generated_name(&metadata.generate_name) } else { metadata.name };
+            object = document::merged(&object, &json!({"metadata": {"name": name, "namespace": namespace}}))?;
         }
+        Ok(Some(Subject {
+            kind: Kind::new(&format!("{}/{}", self.kind.group, self.kind.version), &self.kind.kind),
+            namespace,
+            operation,
+            reach,
+            object,
+            stored: self.old_object.filter(|_| operation == Operation::Update),
+            is_nameless,
+            is_by_kubelet,
+            reserved_labels,
+            field_manager,
+        }))
     }
-    binding
+}
+
+impl Answer {
+    fn new(sent: &RawValue, mutation: Mutation, is_binding: bool) -> serde_json::Result<Self> {
+        let Some(Changes { patch, managers }) = mutation.changes else { return Ok(Self::default()) };
+        let mut patch = document::json_patch(sent.get(), &patch);
+        // The server copies a binding's annotations to its Pod, and from Kubernetes 1.35 its labels, but no managers.
+        if let Some(managers) = managers.filter(|_| !is_binding) {
+            patch.push(Add::new("/metadata/managedFields", Node::Text(serde_json::value::to_raw_value(&managers)?)));
+        }
+        let warnings = mutation.restored.iter().take(MAX_WARNINGS).map(warning).collect();
+        Ok(Self { patch, warnings, is_refused: false })
+    }
+}
+
+fn warning(Restored { map, key, rule, is_selecting }: &Restored) -> String {
+    let what = if map == Path::labels() { "label" } else { "annotation" };
+    if *is_selecting {
+        format!(
+            "metasync put back the {what} {key:?}, by which rule {rule} finds this object; to take it off, remove it alone"
+        )
+    } else {
+        format!("metasync put back the {what} {key:?}, which rule {rule} keeps in step with its source")
+    }
 }

@@ -13,9 +13,8 @@ use std::{
 };
 
 use rustls::sign::CertifiedKey;
-use sha2::{Digest, Sha256};
 
-use super::credentials::Credentials;
+use super::{call::public_name, credentials::Credentials};
 
 const SETTLE: Duration = Duration::from_secs(3);
 const RETIRE: Duration = Duration::from_secs(15);
@@ -36,8 +35,8 @@ pub struct Rotation {
     /// Since when the bundle has had its certificate.
     trusted_since: Option<Instant>,
     served: Option<Credentials>,
-    /// By digest, so that the time of a comparison tells nothing. Each with when it was first seen out of use.
-    tokens: HashMap<[u8; 32], Option<Instant>>,
+    /// By public name, so that the time of a comparison tells nothing. Each with when it was first seen out of use.
+    tokens: HashMap<String, Option<Instant>>,
 }
 
 impl Rotation {
@@ -53,7 +52,7 @@ impl Rotation {
         }
         self.tokens.retain(|_, unused_since| now < *unused_since.get_or_insert(now) + RETIRE);
         let in_use = self.latest.iter().map(|latest| &latest.token).chain(registered.map(|trust| &trust.token));
-        self.tokens.extend(in_use.map(|token| (Sha256::digest(token).into(), None)));
+        self.tokens.extend(in_use.map(|token| (public_name(token), None)));
     }
 
     fn has_stood(&self, time: Duration, now: Instant) -> bool {
@@ -82,8 +81,8 @@ impl Rotation {
         self.served.as_ref().map(|served| served.key.clone())
     }
 
-    pub(super) fn accepts(&self, token: &str) -> bool {
-        self.tokens.contains_key(&<[u8; 32]>::from(Sha256::digest(token)))
+    pub(super) fn accepts(&self, public_name: &str) -> bool {
+        self.tokens.contains_key(public_name)
     }
 }
 
@@ -104,12 +103,15 @@ mod tests {
                 for (replica, lag) in replicas.iter_mut().zip([0, standby_lag]) {
                     replica.observe(Some(if step < 10 + lag { &old } else { &new }.clone()), Some(seen(lag)), now);
                     let Trust { bundle, token } = seen(server_lag);
-                    assert!(bundle.contains(&replica.served.as_ref().unwrap().certificate) && replica.accepts(token));
+                    assert!(
+                        bundle.contains(&replica.served.as_ref().unwrap().certificate)
+                            && replica.accepts(&public_name(token))
+                    );
                 }
                 stored.push(replicas[0].to_register(Some(seen(0)), now).unwrap());
             }
             assert_eq!(stored.pop(), Some(Trust { bundle: new.certificate.clone(), token: new.token.clone() }));
-            assert!(replicas.iter().all(|replica| !replica.accepts(&old.token)));
+            assert!(replicas.iter().all(|replica| !replica.accepts(&public_name(&old.token))));
         }
     }
 }

@@ -30,7 +30,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Reviewer, Rotation, credentials::provider};
+use super::{Reviewer, Rotation, call::Call, credentials::provider};
 use crate::telemetry::metrics;
 
 /// A review has two objects, and the API server takes none of more than 3 MiB.
@@ -135,10 +135,8 @@ impl Server {
     }
 
     async fn review(&self, request: Request<Incoming>) -> Result<String, StatusCode> {
-        let (started, token) = (Instant::now(), request.uri().path().trim_start_matches('/'));
-        if !self.rotation.lock().accepts(token) {
-            return Err(StatusCode::NOT_FOUND);
-        }
+        let (started, call) = (Instant::now(), Call::parse(request.uri().path()));
+        let (call, _) = call.filter(|(_, token)| self.rotation.lock().accepts(token)).ok_or(StatusCode::NOT_FOUND)?;
         if request.method() != Method::POST {
             return Err(StatusCode::METHOD_NOT_ALLOWED);
         }
@@ -152,9 +150,11 @@ impl Server {
             Err(_) => return Err(StatusCode::REQUEST_TIMEOUT),
         };
         let review = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
-        let (answer, result) = self.reviewer.answer(review).await;
-        metrics().count_review(result);
-        metrics().review_time.observe(started.elapsed().as_secs_f64());
+        let (answer, result) = self.reviewer.answer(call, review).await;
+        if let Some(result) = result {
+            metrics().count_review(result);
+            metrics().review_time.observe(started.elapsed().as_secs_f64());
+        }
         Ok(answer.to_string())
     }
 }

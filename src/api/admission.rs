@@ -3,16 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Has the operator's webhook give targets their keys before they are stored.
+/// What the operator's webhook does for a rule.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
-    /// Create: a new target is stored with its keys. Update: no write can take a label or an annotation away.
+    /// Create: a new target is stored with its keys. Update: no write can take a label or an annotation away. An
+    /// empty list: nothing.
     #[serde(default = "all_operations")]
-    #[schemars(length(min = 1, max = 2))]
+    #[schemars(length(max = 2))]
     pub operations: Vec<Operation>,
     /// For a request that no replica answers within 2 s. Ignore: it goes through, and is repaired afterwards. Fail: it
-    /// is refused, except in kube-system and in the operator's namespace.
+    /// is refused, unless it may be needed to start a replica.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
 }

@@ -27,6 +27,7 @@ fn crd(kind: RuleKind) -> Value {
     };
     let column = |name, path| json!({"name": name, "type": "string", "jsonPath": path});
     let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let guarded = r#".status.conditions[?(@.type=="Guarded")].status"#;
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -52,6 +53,7 @@ fn crd(kind: RuleKind) -> Value {
                     column("Synced", ".status.summary.synced".to_owned()),
                     column("Ready", ready("status")),
                     column("Reason", ready("reason")),
+                    {"name": "Guarded", "type": "string", "jsonPath": guarded, "priority": 1},
                     {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
                     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
                 ],
@@ -176,8 +178,10 @@ fn spec_schema(kind: RuleKind) -> Value {
         require(
             &mut spec,
             &["limits", limit],
-            "string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%)$')",
-            &format!("{limit} must be a number of targets from 0 to 999999999, or a percentage from 0% to 100%"),
+            "string(self).matches('^([0-9]{1,9}|([0-9]{1,2}|100)%|unlimited)$')",
+            &format!(
+                "{limit} must be a number of targets from 0 to 999999999, a percentage from 0% to 100%, or unlimited"
+            ),
         );
     }
     require_pairing(&mut spec);
@@ -228,7 +232,8 @@ fn spec_schema(kind: RuleKind) -> Value {
             require(
                 &mut spec,
                 &[],
-                "!has(self.admission) || self.targets.exists(t, !has(t.kubeConfig))",
+                "!has(self.admission) || (has(self.admission.operations) && size(self.admission.operations) == 0) || \
+                 self.targets.exists(t, !has(t.kubeConfig))",
                 "admission needs a target in the operator's own cluster",
             );
             require(&mut spec, &[], "!has(self.serviceAccountName)", "only a SyncRule can have serviceAccountName");

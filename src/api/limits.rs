@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 /// How many targets may lose or change a key within ten minutes. A cause that would pass a limit waits for approval.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
 pub struct Limits {
-    /// The most targets that may lose a key: a number, or a percentage such as "10%" of the targets on which the rule
-    /// holds keys. With 0, every removal waits.
+    /// The most targets that may lose a key: a number, a percentage such as "10%" of the targets that have keys of the
+    /// rule, or unlimited. With 0, every removal waits. Without it, a removal waits if an edit of the rule or a source
+    /// that was created again causes it, or if more than 10 targets and more than a quarter of the rule's lose keys.
     pub removals: Option<IntOrPercent>,
-    /// The most targets on which a value that the rule holds may change: a number, or a percentage such as "10%".
+    /// The most targets on which a value of the rule may change: a number, a percentage such as "10%", or unlimited,
+    /// which is the default.
     pub changes: Option<IntOrPercent>,
 }
 
@@ -48,7 +50,7 @@ pub enum Action {
     Remove,
 }
 
-/// Removals and changes that wait for approval, because they would pass spec.limits.
+/// Removals and changes that wait for approval.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
@@ -64,26 +66,77 @@ pub struct Hold {
     /// A digest of all the keys concerned.
     #[serde(default)]
     pub keys_digest: String,
-    /// Short digests of the new values, unless there are more than 64. An approval covers no other value.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value_digests: Option<Vec<String>>,
+    /// What would take them away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<LossCause>,
+    /// It has been approved, and the counts say what is left to do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approved: bool,
     /// The generation of the spec that the id is for.
     #[serde(default)]
     pub generation: i64,
     /// The id changes when removals and changes together reach twice this number.
     #[serde(default)]
     pub baseline: i64,
-    /// What was left of limits.removals when it was passed.
+    /// What was left of limits.removals when the removals were put on hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_removals: Option<i64>,
     /// What was left of limits.changes when it was passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_changes: Option<i64>,
+    /// The limits that those two are of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<String>,
+    /// What an approval covers, in a form that shows no value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digests: Option<HoldDigests>,
+    /// Short digests of the new values, in a hold that has no digests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_digests: Option<Vec<String>>,
 }
 
 impl Hold {
     pub const MAX_KEYS: usize = 64;
-    pub const MAX_VALUES: usize = 64;
+}
+
+/// Each list has four bytes for a digest, and at most 10,000 digests.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(default)]
+pub struct HoldDigests {
+    /// Of the targets that would lose a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub removals: Option<ByteString>,
+    /// Of the targets on which a value would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub changes: Option<ByteString>,
+    /// Of the keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub keys: Option<ByteString>,
+    /// Of the new values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub values: Option<ByteString>,
+    /// For each target that has only some of those keys and values, pairs of its digest and one of theirs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub pairs: Option<ByteString>,
+    /// It goes into the digest of each value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub salt: Option<String>,
+}
+
+// Where several apply, the first counts.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum LossCause {
+    RuleDeleted,
+    RuleEdited,
+    SourceRecreated,
+    SourceGone,
+    TargetUnselected,
+    SourceChanged,
 }
 
 /// A key that is on hold.
@@ -99,6 +152,7 @@ pub struct HeldKey {
 
 /// What counts against spec.limits from one minute.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
 pub struct RecentLosses {
     /// The start of the minute.
     pub minute: Time,
@@ -106,6 +160,30 @@ pub struct RecentLosses {
     pub removals: i64,
     /// Targets on which a value changed without approval.
     pub changes: i64,
+    /// Digests of the targets that lost a key, so that each counts once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub removal_digests: Option<ByteString>,
+    /// The same for those on which a value changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub change_digests: Option<ByteString>,
+}
+
+/// How a restart tells an edit of the rule, or a source that was created again, from an ordinary change.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Checked {
+    /// A digest of the source, targets and mappings. Absent while their last edit may still remove a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<String>,
+    /// When the newest source was created that is known to take no key away by being new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources_until: Option<Time>,
+    /// Digests of those sources of that very second. Absent if that is all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub newest_sources: Option<ByteString>,
 }
 
 /// How many keys wait for each action.

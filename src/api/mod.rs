@@ -9,8 +9,8 @@ mod stored;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 pub use admission::*;
 pub use crd::crds;
@@ -26,7 +26,7 @@ pub const SHARD_LABEL: &str = "metasync.dev/shard";
 pub const APPROVE: &str = "metasync.dev/approve";
 pub const ALLOW_ROLLOUT: &str = "metasync.dev/allow-rollout";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RuleKind {
     Cluster,
     Tenant,
@@ -51,7 +51,7 @@ impl RuleKind {
 }
 
 /// Only what is needed. Users can store a time or a depth in `managedFields` that `ObjectMeta` cannot decode.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
     pub name: Option<String>,
@@ -59,6 +59,7 @@ pub struct Metadata {
     pub uid: Option<String>,
     pub resource_version: Option<String>,
     pub generation: Option<i64>,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub labels: Option<BTreeMap<String, String>>,
     /// Only the approval is kept of them.
@@ -66,7 +67,13 @@ pub struct Metadata {
     pub finalizers: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+impl Metadata {
+    pub fn shard(&self) -> Option<&str> {
+        self.labels.as_ref()?.get(SHARD_LABEL).map(String::as_str).filter(|shard| !shard.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Annotations {
     #[serde(rename = "metasync.dev/approve")]
     approval: Option<String>,
@@ -105,6 +112,10 @@ impl RuleObject {
         })
     }
 
+    pub fn to_json(&self) -> Value {
+        json!({"metadata": self.metadata, "spec": self.spec.as_ref().ok(), "status": self.status})
+    }
+
     pub fn kind(&self) -> RuleKind {
         if self.namespace().is_some() { RuleKind::Tenant } else { RuleKind::Cluster }
     }
@@ -118,7 +129,7 @@ impl RuleObject {
     }
 
     pub fn shard(&self) -> Option<&str> {
-        self.metadata.labels.as_ref()?.get(SHARD_LABEL).map(String::as_str).filter(|shard| !shard.is_empty())
+        self.metadata.shard()
     }
 
     /// The id of the hold that someone has approved.

@@ -50,22 +50,23 @@ pub struct Spec {
     #[serde(default)]
     #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub priority: i32,
-    /// How long a key must stay unwanted before it is removed, such as 30s or 5m. Additions and changes never wait.
+    /// How long a key must stay unwanted before it is removed, such as 30s or 5m. A fall back to a default waits
+    /// too. Additions and changes never do.
     #[serde(default = "default_removal_delay")]
     #[schemars(length(max = 32))]
     pub removal_delay: String,
     /// How many targets may lose or change a key within ten minutes. A cause that would pass a limit is held until
-    /// someone approves it; see status.hold.
+    /// someone approves it; see status.hold. Removals have a limit even without this field.
     pub limits: Option<Limits>,
-    /// For a target without a source. Report: it loses the keys that came from its source, and the rule reports
-    /// NoSources if no target has one. Ignore: the same, without that report. Keep: as Ignore, and it keeps its keys.
-    /// Default: Report.
+    /// For a target without a source. Report: it keeps the keys that it had from its source, and is reported as
+    /// SourceMissing after removalDelay. Keep: they stay, quietly. Ignore: they go. Default: Report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missing_source_policy: Option<MissingSourcePolicy>,
-    /// Has the operator's webhook give targets their keys before they are stored, so that no revision lacks one. Only
-    /// for a ClusterSyncRule, and for targets in the operator's own cluster. {} takes the defaults.
+    /// Unset, the operator's webhook puts back the keys that an update removes. With {}, it also gives new targets
+    /// their keys before they are stored. With {operations: []}, it does nothing. Only for a ClusterSyncRule, and for
+    /// targets in the operator's own cluster.
     pub admission: Option<Admission>,
-    /// What happens to the rule's keys when the rule is deleted. Remove: they go. Orphan: they stay.
+    /// What happens to the rule's keys when the rule is deleted. Orphan: they stay. Remove: they go.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
     /// Write nothing to targets.
@@ -136,7 +137,7 @@ pub struct LabelRequirement {
     pub values: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LabelOperator {
     In,
     NotIn,
@@ -369,7 +370,7 @@ pub enum ConflictPolicy {
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 pub enum DeletionPolicy {
-    #[default]
     Remove,
+    #[default]
     Orphan,
 }

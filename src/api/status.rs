@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Format, Hold, PendingTotals, RecentLosses, Rename, Rollout, SecretRef, WhenEmpty};
+use super::{Action, Checked, Format, Hold, PendingTotals, RecentLosses, Rename, Rollout, SecretRef, WhenEmpty};
 
 /// The most entries that a list in a status shows.
 pub const MAX_LISTED: usize = 20;
@@ -14,14 +14,12 @@ pub const NO_SOURCES_MESSAGE: &str = "no target has a source; check spec.source 
 
 /// What the rule has done, and what it could not do.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
-// `remote` makes the derived code plain functions, which `stored.rs` wraps.
-#[serde(remote = "Self", rename_all = "camelCase")]
-#[schemars(rename = "Status")]
+#[serde(rename_all = "camelCase")]
 pub struct Status {
     /// The generation of the spec that this status is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready is always there; Reconciling and Stalled only while true.
+    /// Ready and Guarded are always there; Reconciling and Stalled only while true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -40,15 +38,21 @@ pub struct Status {
     /// How many keys are behind pendingChanges, all of them. Absent if there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_totals: Option<PendingTotals>,
-    /// What waits for approval because it would pass spec.limits.
+    /// What waits for approval, or else what was approved last and is not done yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
+    /// Other holds that were approved, and are not done yet. At most 4.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_holds: Vec<Hold>,
     /// What counts against spec.limits, by minute. An entry counts for ten minutes after the end of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent_losses: Vec<RecentLosses>,
-    /// What a percentage in spec.limits is of: the targets that had keys of the rule before any loss that now waits.
+    /// What a share in a limit is of: the targets that had keys of the rule before any loss that now waits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit_base: Option<i64>,
+    /// The spec and the sources that are known to remove no key by accident.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked: Option<Checked>,
     /// Patterns, paths and expressions that give nothing on any source, and managers that keep wanted keys. At most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -61,21 +65,21 @@ pub struct Status {
     /// The same for the clusters of a secretSelector. Those that have the same entries are listed together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fleet_inventory: Vec<FleetInventory>,
+    /// The selected Secrets, as namespace/name, in whose clusters the rule has looked for sources.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub source_clusters: Vec<String>,
     /// The columns of kubectl get.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
-    /// Set by reading a status, and by [`Self::keeping_unread`].
-    #[serde(skip)]
-    pub unread: Unread,
 }
-
-/// The entries of the inventory that are not wholly understood, as they are stored.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Unread(pub(super) Vec<serde_json::Value>);
 
 impl Status {
     pub fn ready(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == "Ready")
+    }
+
+    pub fn guarded(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == "Guarded")
     }
 }
 
@@ -108,7 +112,8 @@ pub struct Summary {
     pub source: String,
     /// The targets' kinds.
     pub targets: String,
-    /// Targets in step, out of those matched, and any keys that wait for their removal.
+    /// Targets in step, out of those matched, then any keys that wait for their removal, and any clusters that are
+    /// unavailable.
     pub synced: String,
 }
 
@@ -252,6 +257,7 @@ pub struct Writes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     InvalidSpec,
+    OverBudget,
     Suspended,
     InvalidKubeConfig,
     ClusterUnreachable,
@@ -266,6 +272,7 @@ pub enum Reason {
     Conflict,
     InvalidEntry,
     AmbiguousSource,
+    SourceMissing,
     AwaitingApproval,
     NoSources,
     NoTargets,
@@ -279,6 +286,25 @@ impl Reason {
 }
 
 impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The reasons of `Guarded`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GuardReason {
+    Guarded,
+    /// Its status is `Unknown`.
+    Progressing,
+    NoWebhook,
+    Unreachable,
+    Refused,
+    NotCovered,
+    Off,
+}
+
+impl fmt::Display for GuardReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }

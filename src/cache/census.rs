@@ -5,36 +5,46 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
+use super::WatchId;
 use crate::{object::record::digest, rule::SecretKey};
 
-/// By the digest of a uid, and the address of the value, of which each store has its own.
+/// The digest of a uid, and the watch that has shown it.
+type Sighted = (u64, Option<WatchId>);
+
 #[derive(Default)]
-pub struct Census(Mutex<BTreeMap<(u64, usize), Arc<SecretKey>>>);
+pub struct Census(Mutex<BTreeMap<Sighted, Arc<SecretKey>>>);
 
 impl Census {
     pub fn clusters_with(&self, uid: &str) -> Vec<Arc<SecretKey>> {
         let uid = digest(uid);
-        self.0.lock().range((uid, 0)..=(uid, usize::MAX)).map(|(_, cluster)| cluster.clone()).collect()
+        let seen = self.0.lock();
+        seen.range((uid, None)..).take_while(|((it, _), _)| *it == uid).map(|(_, cluster)| cluster.clone()).collect()
     }
 }
 
 /// One store's part in the census.
 pub(super) struct Counter {
     census: Arc<Census>,
+    watch: WatchId,
     cluster: Arc<SecretKey>,
 }
 
 impl Counter {
-    pub fn new(census: &Arc<Census>, cluster: &SecretKey) -> Self {
-        Self { census: census.clone(), cluster: Arc::new(cluster.clone()) }
+    pub fn new(census: &Arc<Census>, watch: WatchId, cluster: &SecretKey) -> Self {
+        Self { census: census.clone(), watch, cluster: Arc::new(cluster.clone()) }
     }
 
     /// Each is a uid.
     pub fn replace(&self, old: Option<&str>, new: Option<&str>) {
-        if old != new {
-            let (mut seen, store) = (self.census.0.lock(), Arc::as_ptr(&self.cluster).addr());
-            old.map(|uid| seen.remove(&(digest(uid), store)));
-            seen.extend(new.map(|uid| ((digest(uid), store), self.cluster.clone())));
+        if old == new {
+            return;
+        }
+        let mut seen = self.census.0.lock();
+        if let Some(uid) = old {
+            seen.remove(&(digest(uid), Some(self.watch)));
+        }
+        if let Some(uid) = new {
+            seen.insert((digest(uid), Some(self.watch)), self.cluster.clone());
         }
     }
 }

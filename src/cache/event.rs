@@ -6,7 +6,11 @@ use crate::object::Snapshot;
 
 /// Names the target set that a subscription is for. It is never used twice in one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TargetSetId(pub u64);
+pub struct TargetSetId {
+    /// Of its rule's view.
+    pub view: u32,
+    pub number: u32,
+}
 
 /// Tells a subscriber's events apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +42,13 @@ pub enum Event {
     State(TargetSetId),
     /// Discovery has confirmed that the kind of one of the set's stores is still served.
     Confirmed(TargetSetId),
-    Object {
-        tag: Tag,
-        old: Option<Arc<Snapshot>>,
-        new: Option<Arc<Snapshot>>,
-        /// It comes from a list, so `new` may be of another history than `old`.
-        is_relisted: bool,
-    },
+    Object(ObjectEvent),
+}
+
+pub struct ObjectEvent {
+    pub tag: Tag,
+    pub old: Option<Arc<Snapshot>>,
+    pub new: Option<Arc<Snapshot>>,
+    /// It comes from a list, so `new` may be of another history than `old`.
+    pub is_relisted: bool,
 }

@@ -1,7 +1,7 @@
 //! The objects of one store, and their indexes. B-trees, because they give memory back as objects go.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -22,8 +22,10 @@ pub struct ListNumber(u32);
 pub struct Objects {
     by_key: BTreeMap<ObjectKey, Entry>,
     list: ListNumber,
-    indexes: HashMap<Index, Postings>,
+    indexes: BTreeMap<Index, Postings>,
     pub(super) counter: Option<Counter>,
+    /// The memory that the objects take, if that is counted.
+    pub(super) weight: Option<usize>,
 }
 
 impl Drop for Objects {
@@ -71,6 +73,17 @@ impl Objects {
         self.by_key.len()
     }
 
+    /// With the indexes. 0 if it is not counted.
+    pub(super) fn bytes(&self) -> usize {
+        const POSTING_BYTES: usize = 48;
+        let postings = || self.indexes.values().map(|postings| postings.entries.len()).sum::<usize>();
+        self.weight.map_or(0, |weight| weight + postings() * POSTING_BYTES)
+    }
+
+    pub(super) fn indexes(&self) -> usize {
+        self.indexes.len()
+    }
+
     /// Those of `namespace`, or all.
     pub fn within(&self, namespace: Option<&str>) -> impl Iterator<Item = &Arc<Snapshot>> {
         let from = self.by_key.range(ObjectKey::first_in(namespace)..);
@@ -104,15 +117,22 @@ impl Objects {
         (mut object, digest): (Snapshot, u64),
         is_ahead_of_watch: bool,
     ) -> (Option<Arc<Snapshot>>, Arc<Snapshot>) {
+        let mut list = self.list;
         if let Some(old) = self.by_key.get_mut(&object.key) {
-            (old.digest, old.list, old.is_ahead_of_watch) = (digest, self.list, is_ahead_of_watch);
+            // An answer does not show that the list under way has the object: it may be deleted before that is read.
+            if is_ahead_of_watch {
+                list = old.list;
+            }
+            old.digest = digest;
+            old.list = list;
+            old.is_ahead_of_watch = is_ahead_of_watch;
             if *old.object == object {
                 return (Some(old.object.clone()), old.object.clone());
             }
             object.key = old.object.key.clone();
         }
         let new = Arc::new(object);
-        let entry = Entry { object: new.clone(), digest, list: self.list, is_ahead_of_watch };
+        let entry = Entry { object: new.clone(), digest, list, is_ahead_of_watch };
         let old = self.by_key.insert(new.key.clone(), entry).map(|old| old.object);
         self.reindex(&new.key, old.as_deref(), Some(&new));
         (old, new)
@@ -138,12 +158,16 @@ impl Objects {
             self.by_key.values().for_each(|entry| counter.replace(Some(&entry.object.uid), None));
         }
         self.by_key.clear();
+        self.weight = self.weight.and(Some(0));
         self.indexes.values_mut().for_each(|postings| postings.entries.clear());
     }
 
     fn reindex(&mut self, key: &ObjectKey, old: Option<&Snapshot>, new: Option<&Snapshot>) {
         if let Some(counter) = &self.counter {
             counter.replace(old.map(|old| &*old.uid), new.map(|new| &*new.uid));
+        }
+        if let Some(weight) = &mut self.weight {
+            *weight = (*weight + new.map_or(0, Snapshot::bytes)).saturating_sub(old.map_or(0, Snapshot::bytes));
         }
         for (index, postings) in &mut self.indexes {
             let [old, new] =
@@ -221,6 +245,15 @@ mod tests {
         assert_eq!(keys(objects.end_list().iter()), ["a-b/2", "a/1"]);
         assert_eq!(keys(objects.find(&index, on("x"), None)), [""; 0]);
         assert_eq!(keys(objects.find(&index, on("y"), None)), ["a/3"]);
+    }
+
+    #[test]
+    fn the_answer_to_a_write_keeps_no_object_that_the_list_under_way_lacks() {
+        let mut objects = Objects::default();
+        objects.put(pod("a", "1", "x"), false);
+        objects.begin_list();
+        objects.put(pod("a", "1", "y"), true);
+        assert_eq!(keys(objects.end_list().iter()), ["a/1"]);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Finds the subscribers that an event may concern, at a cost that does not grow with the number of rules.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use tokio::sync::mpsc::UnboundedSender;
-
-use super::{Event, Index, Tag, Term};
+use super::{Event, Index, ObjectEvent, Tag, Term};
 use crate::{
     object::{Projection, Snapshot},
     rule::{RuleId, Scope},
@@ -17,7 +18,6 @@ pub struct WatchSpec {
     pub index: Option<Index>,
     pub filter: EventFilter,
     pub tag: Tag,
-    pub events: UnboundedSender<Event>,
 }
 
 /// For each thing that a subscriber looks for, the lists of terms that would each find it.
@@ -44,7 +44,7 @@ impl EventFilter {
 
 #[derive(Default)]
 pub(super) struct Routes {
-    subscribers: HashMap<u64, (WatchSpec, Vec<Term>)>,
+    subscribers: BTreeMap<u64, (WatchSpec, Vec<Term>)>,
     by_term: HashMap<Term, Vec<u64>>,
     last_id: u64,
 }
@@ -67,8 +67,11 @@ impl Routes {
     pub fn remove(&mut self, id: u64) -> Option<WatchSpec> {
         let (spec, terms) = self.subscribers.remove(&id)?;
         for term in terms {
-            let others = self.by_term.remove(&term).into_iter().flatten().filter(|other| *other != id);
-            self.by_term.extend(Some((term, others.collect::<Vec<_>>())).filter(|(_, others)| !others.is_empty()));
+            let Some(ids) = self.by_term.get_mut(&term) else { continue };
+            ids.retain(|other| *other != id);
+            if ids.is_empty() {
+                self.by_term.remove(&term);
+            }
         }
         Some(spec)
     }
@@ -77,7 +80,13 @@ impl Routes {
         self.subscribers.values().map(|(spec, _)| spec)
     }
 
-    pub fn send(&self, old: Option<&Arc<Snapshot>>, new: Option<&Arc<Snapshot>>, is_relisted: bool) {
+    /// One for each subscriber that the change may concern.
+    pub fn events(
+        &self,
+        old: Option<&Arc<Snapshot>>,
+        new: Option<&Arc<Snapshot>>,
+        is_relisted: bool,
+    ) -> impl Iterator<Item = Event> {
         let terms = old.into_iter().chain(new).flat_map(|object| {
             Term::of_labels(&object.labels)
                 .chain([Term::name(object.key.name())])
@@ -86,18 +95,16 @@ impl Routes {
         let mut ids: Vec<_> = terms.filter_map(|term| self.by_term.get(&term)).flatten().collect();
         ids.sort_unstable();
         ids.dedup();
-        for (spec, _) in ids.into_iter().filter_map(|id| self.subscribers.get(id)) {
-            // A closed channel is a rule that is stopping.
-            let _ =
-                spec.events.send(Event::Object { tag: spec.tag, old: old.cloned(), new: new.cloned(), is_relisted });
-        }
+        let subscribers = ids.into_iter().filter_map(|id| self.subscribers.get(id));
+        subscribers.map(move |(spec, _)| {
+            Event::Object(ObjectEvent { tag: spec.tag, old: old.cloned(), new: new.cloned(), is_relisted })
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tokio::sync::mpsc;
 
     use super::*;
     use crate::{
@@ -107,7 +114,6 @@ mod tests {
 
     #[test]
     fn an_event_goes_to_the_rules_that_select_the_object_did_so_or_have_marked_it() {
-        let (events, mut inbox) = mpsc::unbounded_channel();
         let mut routes = Routes::default();
         for set in 0..100 {
             let scope = Scope {
@@ -119,14 +125,8 @@ mod tests {
                 condition: None,
             };
             let filter = EventFilter::default().in_scope(&scope).marked_by(&RuleId::new(None, &format!("r{set}")));
-            let tag = Tag { set: TargetSetId(set), role: Role::Targets };
-            routes.add(WatchSpec {
-                projection: Projection::default(),
-                index: None,
-                filter,
-                tag,
-                events: events.clone(),
-            });
+            let tag = Tag { set: TargetSetId { view: set, number: 0 }, role: Role::Targets };
+            routes.add(WatchSpec { projection: Projection::default(), index: None, filter, tag });
         }
         let pod = |group| {
             let metadata =
@@ -136,9 +136,9 @@ mod tests {
                     .unwrap(),
             )
         };
-        routes.send(Some(&pod("7")), Some(&pod("8")), false);
-        let told = std::iter::from_fn(|| match inbox.try_recv() {
-            Ok(Event::Object { tag, .. }) => Some(tag.set.0),
+        let (old, new) = (pod("7"), pod("8"));
+        let told = routes.events(Some(&old), Some(&new), false).filter_map(|event| match event {
+            Event::Object(event) => Some(event.tag.set.view),
             _ => None,
         });
         // The first rule came when the common label was not crowded yet.

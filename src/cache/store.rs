@@ -1,30 +1,43 @@
-//! The objects of one watch, and whether they are current. Nothing here waits or sends a request.
+//! The objects of one watch, and whether they are current.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
-use tokio::sync::Notify;
 
 use super::{
-    Event, TargetSetId, WatchSpec,
+    Event, OpenWatch, StoreKey, TargetSetId, WatchEffect, WatchId, WatchSpec,
     census::{Census, Counter},
     objects::{ListNumber, Objects},
+    outbox::Outbox,
     routes::Routes,
 };
 use crate::{
-    cluster::{Access, Change, Fault, Identity, Resource, WatchHandler, is_older},
-    object::{Excerpt, GroupKind, ObjectKey, Projection, Snapshot, Str},
+    cluster::{Access, Change, Fault, Identity, Resource, is_older},
+    object::{Excerpt, Path, Projection, Snapshot, Str, is_sweep_due, sweep_interned},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct StoreKey {
-    pub access: Access,
-    pub kind: GroupKind,
-    /// `None` takes any that is served.
-    pub version: Option<Str>,
-    pub namespace: Option<String>,
-    /// Only the object of this name.
-    pub name: Option<String>,
+/// What an open watch takes, with its task and its buffers.
+const WATCH_BYTES: usize = 24 << 10;
+/// A tenant's object is not even made if the paths that its rules read would take more.
+const MAX_TENANT_BODY_BYTES: usize = 8 << 20;
+/// More than any budget.
+const TOO_MANY_BYTES: usize = 1 << 40;
+
+/// What a driver tells a store of its watch.
+pub enum StoreNews<'a> {
+    /// A list begins.
+    Listing(Arc<Resource>),
+    Change(Change<'a>),
+    /// The answer to [`WatchEffect::Confirm`], if the kind is served.
+    Confirmed(Instant),
+    /// The URL of another cluster while its kubeconfig is usable, and the `resourceVersion` of the Secret that has it.
+    Linked {
+        server: Option<Str>,
+        secret_version: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,14 +51,16 @@ pub enum State {
 
 pub struct Store {
     pub key: StoreKey,
+    /// It is read with a person's credentials, to be shown.
+    pub is_preview: bool,
+    pub(super) watch: OpenWatch,
     inner: RwLock<Inner>,
-    /// A subscriber needs more of each object than is kept, so the list has to start over.
-    pub(super) outgrown: Notify,
-    pub(super) confirmation_requested: Notify,
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not states")]
 struct Inner {
+    outbox: Arc<Outbox>,
     state: State,
     resource: Option<Arc<Resource>>,
     /// What the current list and watch keep, and what every object is known to have been kept with.
@@ -59,17 +74,28 @@ struct Inner {
     /// When discovery was last asked, of the times that it said that the kind is served.
     confirmed_at: Option<Instant>,
     last_deletion: Option<Instant>,
-    /// The `resourceVersion` of the Secret whose cluster the objects are of.
+    server: Option<Str>,
+    /// The `resourceVersion` of the Secret whose cluster the objects are of, and the latest that a roster has seen.
     secret_version: String,
+    announced_secret_version: String,
+    /// An object was too large to be kept.
+    is_overfull: bool,
     objects: Objects,
     routes: Routes,
 }
 
 impl Inner {
     fn broadcast(&self, event: fn(TargetSetId) -> Event) {
-        for spec in self.routes.specs() {
-            // A closed channel is a rule that is stopping.
-            let _ = spec.events.send(event(spec.tag.set));
+        self.outbox.events.lock().extend(self.routes.specs().map(|spec| event(spec.tag.set)));
+    }
+
+    fn tell(&self, old: Option<&Arc<Snapshot>>, new: Option<&Arc<Snapshot>>, is_relisted: bool) {
+        self.outbox.events.lock().extend(self.routes.events(old, new, is_relisted));
+    }
+
+    fn report_growth(&self, bytes: usize) {
+        if self.objects.weight.is_some() {
+            self.outbox.tenants_growth.fetch_add(bytes, Ordering::Relaxed);
         }
     }
 
@@ -78,12 +104,6 @@ impl Inner {
             self.state = state;
             self.broadcast(Event::State);
         }
-    }
-
-    fn wanted(&self) -> Projection {
-        let mut projection = Projection::default();
-        self.routes.specs().for_each(|spec| projection.merge(&spec.projection));
-        projection
     }
 
     fn interrupt(&mut self) {
@@ -96,38 +116,129 @@ impl Inner {
         // What was last seen of a cluster may still repair a target. What may no longer be read is forgotten.
         if !matches!(fault, Fault::Unreachable(_)) {
             self.objects.clear();
-            (self.loaded, self.sends_events) = (None, false);
+            self.loaded = None;
+            self.sends_events = false;
         }
-        self.confirmation_requested_at = None;
         self.set_state(State::Failed(fault));
     }
 
     fn put(&mut self, object: (Snapshot, u64), is_ahead_of_watch: bool) -> Arc<Snapshot> {
+        let before = self.objects.bytes();
         let (old, new) = self.objects.put(object, is_ahead_of_watch);
+        self.report_growth(self.objects.bytes().saturating_sub(before));
+        if is_sweep_due() {
+            sweep_interned();
+        }
         if self.sends_events && old.as_ref().is_none_or(|old| !Arc::ptr_eq(old, &new)) {
-            self.routes.send(old.as_ref(), Some(&new), self.is_listing);
+            self.tell(old.as_ref(), Some(&new), self.is_listing);
         }
         new
     }
 
     /// Also returns the digest of its excerpt.
-    fn parse(&self, json: &str) -> serde_json::Result<(Snapshot, u64)> {
+    fn parse(&mut self, json: &str) -> serde_json::Result<(Snapshot, u64)> {
         let kind = self.resource.as_ref().map(|resource| &resource.kind);
         let api_version = kind.map(crate::rule::Kind::api_version).unwrap_or_default();
         let excerpt = Excerpt::of(json, &api_version, kind.map_or("", |kind| &kind.name.kind), &self.projection)?;
+        if self.objects.weight.is_some() && excerpt.body_bytes(self.objects.indexes()) > MAX_TENANT_BODY_BYTES {
+            self.is_overfull = true;
+            self.report_growth(TOO_MANY_BYTES);
+            return Err(serde::de::Error::custom("it is too large"));
+        }
         let digest = excerpt.digest();
         match self.objects.made_from(&excerpt.key(), digest) {
             Some(earlier) => Ok((excerpt.revise(earlier), digest)),
             None => Ok((excerpt.into_snapshot()?, digest)),
         }
     }
+
+    fn change(&mut self, change: Change, now: Instant) -> serde_json::Result<()> {
+        match change {
+            Change::Present(json, identity) => {
+                let is_known = match identity {
+                    Some(identity) => self.objects.catch_up(identity),
+                    None => false,
+                };
+                if !is_known {
+                    let object = self.parse(json)?;
+                    self.put(object, false);
+                }
+            }
+            Change::Deleted(identity) => {
+                if let Some(old) = self.objects.remove(&identity.key()) {
+                    self.last_deletion = Some(now);
+                    self.tell(Some(&old), None, false);
+                }
+            }
+            Change::Listed | Change::Resumed if self.is_outgrown => {}
+            Change::Listed => {
+                for old in self.objects.end_list() {
+                    self.last_deletion = Some(now);
+                    self.tell(Some(&old), None, true);
+                }
+                self.loaded = Some(self.projection.clone());
+                self.sends_events = true;
+                self.is_listing = false;
+                self.set_state(State::Live);
+            }
+            Change::Resumed => self.set_state(State::Live),
+            Change::Interrupted => self.interrupt(),
+            Change::Failed(fault) => self.fail(fault),
+        }
+        Ok(())
+    }
 }
 
 impl Store {
-    pub(super) fn new(key: StoreKey, census: &Arc<Census>) -> Self {
-        let mut inner = Inner::default();
-        inner.objects.counter = key.access.cluster().filter(|it| it.is_selected).map(|it| Counter::new(census, it));
-        Self { key, inner: RwLock::new(inner), outgrown: Notify::new(), confirmation_requested: Notify::new() }
+    /// `server` is that of its cluster, if another store knows it already.
+    pub(super) fn new(
+        key: StoreKey,
+        outbox: &Arc<Outbox>,
+        census: &Arc<Census>,
+        server: Option<Str>,
+        is_preview: bool,
+    ) -> Self {
+        let watch = outbox.open(|id| WatchEffect::Open(id, key.clone()));
+        let mut inner = Inner { outbox: outbox.clone(), server, ..Inner::default() };
+        let selected = key.access.cluster().filter(|secret| secret.is_selected);
+        inner.objects.counter = selected.map(|secret| Counter::new(census, watch.id, secret));
+        // A tenant's own Namespace is read as the operator.
+        let is_tenants =
+            matches!(key.access, Access::Tenant(_)) || (key.kind.is("", "Namespace") && key.name.is_some());
+        inner.objects.weight = (is_tenants && !is_preview).then_some(0);
+        inner.report_growth(WATCH_BYTES);
+        Self { key, is_preview, watch, inner: RwLock::new(inner) }
+    }
+
+    /// Fails if an object cannot be read.
+    pub fn take_in(&self, news: StoreNews, now: Instant) -> serde_json::Result<()> {
+        match news {
+            StoreNews::Change(change) => return self.inner.write().change(change, now),
+            StoreNews::Listing(resource) => {
+                let projection = self.wanted();
+                let mut inner = self.inner.write();
+                inner.loaded = inner.loaded.take().filter(|loaded| projection.covers(loaded));
+                inner.projection = projection;
+                inner.resource = Some(resource);
+                inner.is_outgrown = false;
+                inner.is_listing = true;
+                inner.objects.begin_list();
+            }
+            StoreNews::Confirmed(time) => {
+                let mut inner = self.inner.write();
+                inner.confirmed_at = Some(time);
+                inner.broadcast(Event::Confirmed);
+            }
+            StoreNews::Linked { server, secret_version } => {
+                let mut inner = self.inner.write();
+                if inner.server != server || inner.secret_version != secret_version {
+                    inner.server = server;
+                    inner.secret_version = secret_version;
+                    inner.broadcast(Event::State);
+                }
+            }
+        }
+        Ok(())
     }
 
     // One plan may read a store as its source's and as its target's.
@@ -137,6 +248,16 @@ impl Store {
 
     pub fn state(&self) -> State {
         self.read().state.clone()
+    }
+
+    /// The memory that it takes, if it is a tenant's.
+    pub fn bytes(&self) -> usize {
+        let inner = self.read();
+        if inner.is_overfull { TOO_MANY_BYTES } else { WATCH_BYTES + inner.objects.bytes() }
+    }
+
+    pub fn id(&self) -> WatchId {
+        self.watch.id
     }
 
     pub fn is_live(&self) -> bool {
@@ -162,22 +283,21 @@ impl Store {
         RwLockReadGuard::try_map(self.read(), |inner| (inner.state == State::Live).then_some(&inner.objects)).ok()
     }
 
-    /// Puts in an object that the server does not have, for a preview of what rules would do next.
-    pub fn suppose(&self, object: Snapshot) {
-        self.inner.write().put((object, 0), false);
+    /// The URL of another cluster, while its kubeconfig is usable.
+    pub fn server(&self) -> Option<Str> {
+        self.read().server.clone()
     }
 
-    /// Takes back the supposition of an object that was not there.
-    pub fn suppose_absent(&self, key: &ObjectKey) {
-        self.inner.write().objects.remove(key);
-    }
-
-    /// What its subscribers need of an object.
+    /// What its subscribers need of an object. A preview shows long annotations too.
     pub fn wanted(&self) -> Projection {
-        self.read().wanted()
+        let mut projection = Projection::default();
+        projection.read_all(self.is_preview.then(Path::annotations));
+        self.read().routes.specs().for_each(|spec| projection.merge(&spec.projection));
+        projection
     }
 
-    pub(super) fn needs_body(&self) -> bool {
+    /// Whether the current list and watch have to bring whole objects.
+    pub fn needs_body(&self) -> bool {
         self.read().projection.needs_body()
     }
 
@@ -203,8 +323,11 @@ impl Store {
     /// Deleting a CRD looks like the deletion of every object, until discovery is asked. [`Event::Confirmed`] follows,
     /// or the state [`State::Failed`].
     pub fn request_confirmation(&self, now: Instant) {
-        self.inner.write().confirmation_requested_at = Some(now);
-        self.confirmation_requested.notify_one();
+        let mut inner = self.inner.write();
+        if inner.confirmation_requested_at != Some(now) {
+            inner.confirmation_requested_at = Some(now);
+            self.watch.ask(WatchEffect::Confirm(self.watch.id, now));
+        }
     }
 
     /// A time at which the kind was still served.
@@ -218,33 +341,19 @@ impl Store {
         inner.last_deletion > inner.confirmed_at
     }
 
-    pub(super) fn awaits_confirmation(&self) -> bool {
-        let inner = self.read();
-        inner.confirmation_requested_at > inner.confirmed_at
-    }
-
-    pub(super) fn confirm(&self, asked: Instant) {
-        let mut inner = self.inner.write();
-        inner.confirmed_at = Some(asked);
-        inner.broadcast(Event::Confirmed);
-    }
-
     /// Whether it is known to be of the cluster to which that version of its Secret leads, or a later one.
     pub fn knows_secret_at(&self, resource_version: &str) -> bool {
         let inner = self.read();
         inner.state != State::Live || !is_older(&inner.secret_version, resource_version)
     }
 
-    pub(super) fn follow_secret(&self, resource_version: &str) {
+    /// A selected Secret has no watch of its own, so its roster says when to read it again.
+    pub fn announce_secret(&self, resource_version: &str) {
         let mut inner = self.inner.write();
-        if inner.secret_version != resource_version {
-            resource_version.clone_into(&mut inner.secret_version);
-            inner.broadcast(Event::State);
+        if inner.announced_secret_version != resource_version {
+            resource_version.clone_into(&mut inner.announced_secret_version);
+            self.watch.ask(WatchEffect::SecretRevised(self.watch.id, resource_version.to_owned()));
         }
-    }
-
-    pub(super) fn fail(&self, fault: Fault) {
-        self.inner.write().fail(fault);
     }
 
     pub(super) fn add(&self, spec: WatchSpec) -> u64 {
@@ -252,10 +361,12 @@ impl Store {
         if inner.resource.is_some() && !inner.projection.covers(&spec.projection) {
             inner.is_outgrown = true;
             inner.interrupt();
-            self.outgrown.notify_one();
+            self.watch.ask(WatchEffect::Relist(self.watch.id));
         }
         if let Some(index) = &spec.index {
+            let before = inner.objects.bytes();
             inner.objects.use_index(index);
+            inner.report_growth(inner.objects.bytes().saturating_sub(before));
         }
         inner.routes.add(spec)
     }
@@ -268,53 +379,12 @@ impl Store {
     }
 }
 
-impl WatchHandler for &Store {
-    fn listing(&mut self, resource: &Arc<Resource>) -> bool {
-        let mut inner = self.inner.write();
-        let projection = inner.wanted();
-        inner.loaded = inner.loaded.take().filter(|loaded| projection.covers(loaded));
-        (inner.projection, inner.is_outgrown, inner.resource) = (projection, false, Some(resource.clone()));
-        inner.objects.begin_list();
-        inner.is_listing = true;
-        inner.projection.needs_body()
-    }
-
-    fn change(&mut self, change: Change) -> serde_json::Result<()> {
-        let mut inner = self.inner.write();
-        match change {
-            Change::Present(_, Some(identity)) if inner.objects.catch_up(identity) => {}
-            Change::Present(json, _) => {
-                let object = inner.parse(json)?;
-                inner.put(object, false);
-            }
-            Change::Deleted(identity) => {
-                if let Some(old) = inner.objects.remove(&identity.key()) {
-                    inner.last_deletion = Some(Instant::now());
-                    inner.routes.send(Some(&old), None, false);
-                }
-            }
-            Change::Listed | Change::Resumed if inner.is_outgrown => {}
-            Change::Listed => {
-                for old in inner.objects.end_list() {
-                    inner.last_deletion = Some(Instant::now());
-                    inner.routes.send(Some(&old), None, true);
-                }
-                (inner.loaded, inner.sends_events, inner.is_listing) = (Some(inner.projection.clone()), true, false);
-                inner.set_state(State::Live);
-            }
-            Change::Resumed => inner.set_state(State::Live),
-            Change::Interrupted => inner.interrupt(),
-            Change::Failed(fault) => inner.fail(fault),
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::object::GroupKind;
 
     fn object(resource_version: u32) -> String {
         json!({"metadata": {"name": "a", "uid": "u", "resourceVersion": resource_version.to_string()}}).to_string()
@@ -343,22 +413,21 @@ mod tests {
         ];
         for (steps, expected) in cases {
             let (kind, resource) = (GroupKind::new("v1", "Node"), Resource::known("v1", "Node", "nodes", false));
-            let store = Store::new(
-                StoreKey { access: Access::Operator, kind, version: None, namespace: None, name: None },
-                &Arc::default(),
-            );
-            let (mut handler, resource, mut first) = (&store, Arc::new(resource), None);
+            let key = StoreKey { access: Access::Operator, kind, version: None, namespace: None, name: None };
+            let store = Store::new(key, &Arc::default(), &Arc::default(), None, false);
+            let (resource, mut first) = (Arc::new(resource), None);
+            let change = |change: Change| store.take_in(StoreNews::Change(change), Instant::now()).unwrap();
             for step in [List(10)].iter().chain(steps) {
                 let (List(version) | Watch(version) | Answer(version)) = *step;
                 let (json, identity) = (object(version), Identity::of(&object(version)).unwrap());
                 match step {
                     List(_) => {
-                        handler.listing(&resource);
-                        handler.change(Change::Present(&json, None)).unwrap();
-                        handler.change(Change::Listed).unwrap();
+                        store.take_in(StoreNews::Listing(resource.clone()), Instant::now()).unwrap();
+                        change(Change::Present(&json, None));
+                        change(Change::Listed);
                         first.get_or_insert(store.objects().list_number());
                     }
-                    Watch(_) => handler.change(Change::Present(&json, Some(&identity))).unwrap(),
+                    Watch(_) => change(Change::Present(&json, Some(&identity))),
                     Answer(_) => drop(store.put_answer(first.unwrap(), &identity, &json).unwrap()),
                 }
             }

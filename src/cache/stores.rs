@@ -1,20 +1,19 @@
 //! The stores in use, and subscribing to them.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap, VecDeque},
     ops::Deref,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, Weak, atomic::Ordering},
 };
 
 use parking_lot::Mutex;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{Store, StoreKey, TargetSetId, WatchSpec, census::Census, feed::feed, objects::ListNumber};
+use super::{
+    Event, OpenWatch, SchemaQuery, Store, StoreKey, WatchEffect, WatchId, WatchSpec, census::Census,
+    objects::ListNumber, outbox::Outbox,
+};
 use crate::{
-    cluster::{Cluster, Clusters, Identity},
+    cluster::{Access, Identity},
     object::{GroupKind, Snapshot},
     rule::SecretKey,
 };
@@ -23,59 +22,103 @@ use crate::{
 type Collection = (Option<SecretKey>, GroupKind, Option<String>);
 
 fn collection(key: &StoreKey, namespace: Option<&str>) -> Collection {
-    (key.access.cluster().cloned(), key.kind.clone(), namespace.map(str::to_owned))
+    (key.access.cluster().map(SecretKey::plain), key.kind.clone(), namespace.map(str::to_owned))
 }
 
-struct Running {
-    store: Arc<Store>,
-    cluster: Arc<Cluster>,
-    _task: AbortOnDropHandle<()>,
-}
-
+#[derive(Default)]
 pub struct Cache {
-    pub clusters: Clusters,
     pub census: Arc<Census>,
-    stores: Mutex<HashMap<Collection, Vec<Weak<Running>>>>,
-    last_set: AtomicU64,
+    is_preview: bool,
+    outbox: Arc<Outbox>,
+    by_collection: Mutex<HashMap<Collection, Vec<Weak<Store>>>>,
+    by_watch: Mutex<BTreeMap<WatchId, (Collection, Weak<Store>)>>,
 }
 
 impl Cache {
-    pub fn new(clusters: Clusters) -> Self {
-        Self { clusters, census: Arc::default(), stores: Mutex::default(), last_set: AtomicU64::new(0) }
-    }
-
-    pub fn new_set_id(&self) -> TargetSetId {
-        TargetSetId(self.last_set.fetch_add(1, Ordering::Relaxed) + 1)
+    pub fn for_preview() -> Self {
+        Self { is_preview: true, ..Self::default() }
     }
 
     pub fn subscribe(&self, key: StoreKey, spec: WatchSpec) -> Subscription {
-        let (mut stores, collection) = (self.stores.lock(), collection(&key, key.namespace.as_deref()));
-        let mut known = stores.get(&collection).into_iter().flatten().filter_map(Weak::upgrade);
-        let running = known.find(|running| running.store.key == key).unwrap_or_else(|| {
-            let cluster = self.clusters.get(&key.access);
-            let store = Arc::new(Store::new(key, &self.census));
-            let task = AbortOnDropHandle::new(tokio::spawn(feed(store.clone(), cluster.clone())));
-            let running = Arc::new(Running { store, cluster, _task: task });
-            stores.retain(|_, stores| {
-                stores.retain(|running| running.strong_count() > 0);
-                !stores.is_empty()
-            });
-            stores.entry(collection).or_default().push(Arc::downgrade(&running));
-            running
+        let collection = collection(&key, key.namespace.as_deref());
+        let mut by_collection = self.by_collection.lock();
+        let stores = by_collection.entry(collection.clone()).or_default();
+        // Else a tenant's rule that reads too much would take those that read little over the budget with it.
+        let shares_with_all = self.is_preview || !matches!(key.access, Access::Tenant(_));
+        let fits = |store: &Arc<Store>| store.key == key && (shares_with_all || store.wanted() == spec.projection);
+        let known = stores.iter().filter_map(Weak::upgrade).find(fits);
+        let store = known.unwrap_or_else(|| {
+            let server = self.stores().iter().filter(|it| it.key.access == key.access).find_map(|it| it.server());
+            let store = Arc::new(Store::new(key, &self.outbox, &self.census, server, self.is_preview));
+            stores.push(Arc::downgrade(&store));
+            self.by_watch.lock().insert(store.watch.id, (collection, Arc::downgrade(&store)));
+            store
         });
-        Subscription { id: running.store.add(spec.clone()), running, spec }
+        Subscription { id: store.add(spec.clone()), store, spec }
+    }
+
+    pub fn watch_schemas(&self, query: SchemaQuery) -> OpenWatch {
+        self.outbox.open(|id| WatchEffect::OpenSchemas(id, query))
+    }
+
+    pub fn store(&self, watch: WatchId) -> Option<Arc<Store>> {
+        self.by_watch.lock().get(&watch)?.1.upgrade()
     }
 
     pub fn stores(&self) -> Vec<Arc<Store>> {
-        self.stores.lock().values().flatten().filter_map(Weak::upgrade).map(|running| running.store.clone()).collect()
+        self.by_watch.lock().values().filter_map(|(_, store)| store.upgrade()).collect()
+    }
+
+    pub fn announce(&self, event: Event) {
+        self.outbox.events.lock().push_back(event);
+    }
+
+    /// In bytes, since the last call.
+    pub fn take_tenants_growth(&self) -> usize {
+        self.outbox.tenants_growth.swap(0, Ordering::Relaxed)
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.outbox.events.lock().is_empty()
+    }
+
+    pub fn next_event(&self) -> Option<Event> {
+        let mut events = self.outbox.events.lock();
+        let event = events.pop_front();
+        if event.is_none() {
+            // Gives back the memory of a burst.
+            *events = VecDeque::new();
+        }
+        event
+    }
+
+    /// What a driver is to do, in this order.
+    pub fn take_effects(&self) -> Vec<WatchEffect> {
+        let effects = std::mem::take(&mut *self.outbox.effects.lock());
+        for effect in &effects {
+            if let WatchEffect::Close(watch) = effect {
+                self.forget(*watch);
+            }
+        }
+        effects
+    }
+
+    fn forget(&self, watch: WatchId) {
+        let Some((collection, _)) = self.by_watch.lock().remove(&watch) else { return };
+        let mut by_collection = self.by_collection.lock();
+        let mut stores = by_collection.remove(&collection).unwrap_or_default();
+        stores.retain(|store| store.strong_count() > 0);
+        if !stores.is_empty() {
+            by_collection.insert(collection, stores);
+        }
     }
 
     /// The stores that have a copy of `object`, which is in `store` and about to be written.
     pub fn copies(&self, store: &Arc<Store>, object: &Snapshot) -> Copies {
-        let (stores, namespace) = (self.stores.lock(), object.key.namespace());
-        let namespaces = [None].into_iter().chain(namespace.map(Some));
+        let stores = self.by_collection.lock();
+        let namespaces = [None].into_iter().chain(object.key.namespace().map(Some));
         let others = namespaces.filter_map(|namespace| stores.get(&collection(&store.key, namespace))).flatten();
-        let others = others.filter_map(Weak::upgrade).map(|running| running.store.clone()).filter(|other| {
+        let others = others.filter_map(Weak::upgrade).filter(|other| {
             !Arc::ptr_eq(other, store)
                 && (other.key.version == store.key.version || !other.needs_body())
                 && other.objects().get(&object.key).is_some()
@@ -106,27 +149,21 @@ impl Copies {
 }
 
 pub struct Subscription {
-    running: Arc<Running>,
+    store: Arc<Store>,
     id: u64,
     pub spec: WatchSpec,
-}
-
-impl Subscription {
-    pub fn cluster(&self) -> &Arc<Cluster> {
-        &self.running.cluster
-    }
 }
 
 impl Deref for Subscription {
     type Target = Arc<Store>;
 
     fn deref(&self) -> &Arc<Store> {
-        &self.running.store
+        &self.store
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.running.store.remove(self.id);
+        self.store.remove(self.id);
     }
 }

@@ -9,16 +9,19 @@ use http::Method;
 use serde_json::json;
 
 use super::{
-    connection::{Connection, dns_name},
+    connection::dns_name,
+    preview::ReadingFlags,
     rule_name,
-    terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted},
+    terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted, excerpt},
 };
 use crate::{
     api::{APPROVE, Action, HeldKey, Hold, RuleKind, RuleObject},
     cluster::{Api, Error, MERGE_PATCH, Resource},
+    limits::describe_causes,
+    preview::{changes::MAX_EXAMPLES, holds::WaitingValues},
 };
 
-const MAX_EXAMPLES: usize = 3;
+const MAX_VALUES: usize = 20;
 const MAX_ANSWER_BYTES: u64 = 1024;
 
 /// Show the removals and changes that a rule's limits hold back, and let them go ahead
@@ -39,29 +42,35 @@ pub struct Approve {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    connection: Connection,
+    flags: ReadingFlags,
 }
 
 impl Approve {
     pub async fn execute(self) -> Result<ExitCode, String> {
         let (kind, name) = rule_name::parse(&self.rule)?;
-        let config = self.connection.config().await?;
+        let config = self.flags.connection.config().await?;
         let namespace =
             (kind == RuleKind::Tenant).then(|| self.namespace.unwrap_or_else(|| config.default_namespace.clone()));
         let rule = RuleClient {
-            api: Api::new(config).map_err(|why| format!("cannot use the kubeconfig: {why}"))?,
+            api: Api::new(config.clone()).map_err(|why| format!("cannot use the kubeconfig: {why}"))?,
             url: Resource::of_rules(kind).object_url(namespace.as_deref(), name),
             title: format!("{} {}{name}", kind.name(), namespace.map(|namespace| namespace + "/").unwrap_or_default()),
         };
 
         let shown = rule.read().await?;
         let hold = current_hold(&shown).map_err(|why| format!("{}: {why}", rule.title))?;
-        render(&rule.title, &shown, hold).print()?;
-        if shown.approval() == Some(&*hold.id) {
+        let mut values = WaitingValues::default();
+        if hold.changes > 0 || hold.digests.as_ref().is_some_and(|digests| digests.values.is_some()) {
+            let answer = self.flags.ask(config, async |preview| preview.waiting_values(&shown, hold).await).await;
+            values = answer.unwrap_or_else(|why| WaitingValues { gaps: [why].into(), ..WaitingValues::default() });
+        }
+        render(&rule.title, &shown, hold, &values).print()?;
+        if hold.approved || shown.approval() == Some(&*hold.id) {
             return say("Already approved.").map(|()| ExitCode::SUCCESS);
         }
         if !self.yes {
-            if !ask("Approve? [y/N] ").await? {
+            let is_approved = ask("Approve? [y/N] ").await?;
+            if !is_approved {
                 return say("Not approved. The hold stays.").map(|()| ExitCode::FAILURE);
             }
             // An answer can take minutes, and approving a hold that has been replaced would silently do nothing.
@@ -108,7 +117,7 @@ impl RuleClient {
         let title = &self.title;
         match error {
             Error::Refused(status) if status.code == 404 => format!("{title} not found"),
-            // Only the server can say whether RBAC or an admission policy refused. A rule holds no synced value.
+            // Only the server can say whether RBAC or an admission policy refused. A rule has no synced value.
             Error::Refused(status) if status.code == 403 => {
                 format!("you may not {verb} {title}: {:.400}", status.message)
             }
@@ -119,10 +128,13 @@ impl RuleClient {
     }
 }
 
-fn render(title: &str, rule: &RuleObject, hold: &Hold) -> Page {
+fn render(title: &str, rule: &RuleObject, hold: &Hold, values: &WaitingValues) -> Page {
     let mut page = Page::default();
     let state = if rule.is_deleted() { " is being deleted, and" } else { "" };
     page.parts(&[(BOLD, &format!("{title}{state} has a hold")), (DIM, &format!(" (id {})", hold.id))]);
+    if !hold.causes.is_empty() {
+        page.line(PLAIN, &format!("  because {}", describe_causes(&hold.causes)));
+    }
     for (action, count, outcome, style, sign) in [
         (Action::Remove, hold.removals, "lose keys", RED, '-'),
         (Action::Change, hold.changes, "get new values", YELLOW, '~'),
@@ -132,9 +144,34 @@ fn render(title: &str, rule: &RuleObject, hold: &Hold) -> Page {
         for key in hold.keys.iter().filter(|key| key.action == action) {
             let place = format!("  ({}{})", key.path, examples(rule, key));
             page.parts(&[(style, &format!("    {sign} {:.320}", key.key)), (DIM, &place)]);
+            render_values(key, values, &mut page);
         }
     }
+    if hold.keys.len() >= Hold::MAX_KEYS {
+        page.line(YELLOW, "  There may be further keys; metasync plan lists them all.");
+    }
+    for why in &values.gaps {
+        page.line(YELLOW, &format!("  Not every new value can be shown: {why}"));
+    }
     page
+}
+
+fn render_values(key: &HeldKey, waiting: &WaitingValues, page: &mut Page) {
+    let Some(values) = waiting.by_key.get(key) else {
+        if key.action == Action::Change && waiting.gaps.is_empty() {
+            page.line(DIM, "        to a value that the source no longer gives, so the hold is about to change");
+        }
+        return;
+    };
+    let what = if key.action == Action::Remove { "falls back to the default" } else { "to" };
+    for (value, targets) in values.iter().take(MAX_VALUES) {
+        let targets = format!("  (on {})", counted(*targets, "target"));
+        page.parts(&[(PLAIN, &format!("        {what} {}", excerpt(value))), (DIM, &targets)]);
+    }
+    if values.len() > MAX_VALUES {
+        let more = counted(values.len() - MAX_VALUES, "further value");
+        page.line(YELLOW, &format!("        and {more}; metasync plan lists them all"));
+    }
 }
 
 /// The status lists only some of the waiting changes, so a key may have no example.

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use super::{
     connection::dns_name,
     preview::PreviewFlags,
-    terminal::{self, BOLD, DIM, Format, GREEN, PLAIN, Page, YELLOW, excerpt},
+    terminal::{BOLD, DIM, GREEN, PLAIN, Page, YELLOW, excerpt},
 };
 use crate::{
     object::Path,
-    preview::explanation::{Address, Entry, Explanation, Holder, RuleAccount},
+    preview::explanation::{Address, Entry, Explanation, Owner, RuleAccount},
 };
 
 /// Show where an object's labels and annotations came from, and why others did not
@@ -47,15 +47,12 @@ impl Explain {
                 excerpt(&self.object)
             ));
         };
-        let config = self.flags.connection.config().await?;
+        let config = self.flags.reading.connection.config().await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
         let key = self.key.as_deref();
         let address = Address { cluster: self.secret.as_deref(), kind, namespace: &namespace, name };
-        let explanation = self.flags.ask(config, async |preview| preview.explain(address, key).await).await?;
-        match self.flags.output {
-            Format::Text => render(&explanation, key).print()?,
-            Format::Json => terminal::print_json(&explanation)?,
-        }
+        let explanation = self.flags.reading.ask(config, async |preview| preview.explain(address, key).await).await?;
+        self.flags.print(&explanation, || render(&explanation, key))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -69,13 +66,13 @@ fn render(Explanation { object, entries, rules }: &Explanation, key: Option<&str
             &format!("  has no {}", key.map_or("labels or annotations".to_owned(), |key| format!("key {key}"))),
         );
     }
-    for (index, entry) in entries.iter().enumerate() {
-        if entries[..index].last().is_none_or(|earlier| earlier.path != entry.path) {
-            page.line(PLAIN, &format!("  {}", entry.path));
+    for entries in entries.chunk_by(|a, b| a.path == b.path) {
+        page.line(PLAIN, &format!("  {}", entries[0].path));
+        for entry in entries {
+            let value = entry.value.as_deref().map_or("(not read)".to_owned(), excerpt);
+            let style = if entry.owners.is_empty() { PLAIN } else { GREEN };
+            page.parts(&[(style, &format!("    {}: {value}", entry.key)), (DIM, &format!("  ({})", owners(entry)))]);
         }
-        let value = entry.value.as_deref().map_or("(not read)".to_owned(), excerpt);
-        let style = if entry.held_by.is_empty() { PLAIN } else { GREEN };
-        page.parts(&[(style, &format!("    {}: {value}", entry.key)), (DIM, &format!("  ({})", owners(entry)))]);
     }
     page.line(PLAIN, "");
     let (selecting, others): (Vec<_>, Vec<_>) = rules.iter().partition(|rule| rule.selects);
@@ -103,7 +100,7 @@ fn render(Explanation { object, entries, rules }: &Explanation, key: Option<&str
 fn owners(entry: &Entry) -> String {
     let own_paths = [Path::labels(), Path::annotations()].map(|map| (map.text(), map.child(&entry.key)));
     let is_same_key = |from: &str| own_paths.iter().any(|(map, key)| **map == entry.path && **key.text() == *from);
-    let holders = entry.held_by.iter().map(|Holder { rule, source, from, expressions, note }| {
+    let rules = entry.owners.iter().map(|Owner { rule, source, from, expressions, note }| {
         let origin = match (source, from.as_deref()) {
             (_, None) | (None, Some("compute")) => String::new(),
             (None, Some(from @ ("set" | "defaults"))) => format!(", from its {from}"),
@@ -116,7 +113,7 @@ fn owners(entry: &Entry) -> String {
         let by = by.map(|expressions| format!(", by {expressions}")).unwrap_or_default();
         format!("rule {rule}{origin}{by}{}", note.as_ref().map(|note| format!(": {note}")).unwrap_or_default())
     });
-    let owners: Vec<_> = holders.chain(entry.managers.iter().map(|manager| format!("manager {manager}"))).collect();
+    let owners: Vec<_> = rules.chain(entry.managers.iter().map(|manager| format!("manager {manager}"))).collect();
     if owners.is_empty() { "no manager".to_owned() } else { owners.join("; ") }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use crate::{
     api::{AnyObject, FINALIZER, RuleKind},
-    cluster::{Api, Error, MERGE_PATCH, Resource, unless},
+    cluster::{Api, Error, MERGE_PATCH, METADATA_LIST, Resource, list_all, unless},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -110,21 +110,20 @@ async fn stop(api: &Api, namespace: &str, name: &str) -> Result<(), Error> {
 }
 
 async fn release(api: &Api, rules: &Resource) -> Result<(), Error> {
-    #[derive(Default, Deserialize)]
-    struct List {
-        items: Vec<AnyObject>,
-    }
+    let url = rules.collection_url(None) + "?";
     loop {
-        let list: List = unless(&[404], api.get(&rules.collection_url(None)).await)?.unwrap_or_default();
+        let listed = list_all(api, &url, METADATA_LIST, |json| serde_json::from_str(json)).await;
         let mut is_done = true;
-        for AnyObject { metadata } in list.items {
+        for AnyObject { metadata } in unless(&[404], listed)?.unwrap_or_default() {
             let mut finalizers = metadata.finalizers.unwrap_or_default();
-            if finalizers.extract_if(.., |name| name == FINALIZER).count() == 0 {
+            if !finalizers.iter().any(|name| name == FINALIZER) {
                 continue;
             }
+            finalizers.retain(|name| name != FINALIZER);
             let url = rules.object_url(metadata.namespace.as_deref(), &metadata.name.unwrap_or_default());
             let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": metadata.resource_version}});
-            is_done &= unless(&[404, 409], api.write(Method::PATCH, &url, MERGE_PATCH, &patch).await)?.is_some();
+            let answer = api.write(Method::PATCH, &url, MERGE_PATCH, &patch).await;
+            is_done &= unless(&[404, 409], answer)?.is_some();
         }
         if is_done {
             return Ok(());

@@ -6,16 +6,14 @@ use serde_json::Value;
 
 use super::{
     check::{
-        Findings,
-        manifest::{self, Foreign},
+        Findings, manifest,
         rule::{RuleChecker, is_rule},
     },
     connection::dns_name,
-    input::{self, Input, InputError, Node, Reader},
+    input::{self, Input, InputError, Node},
     plan_text,
     preview::PreviewFlags,
-    rule_name,
-    terminal::{self, Format},
+    rule_name, terminal,
 };
 use crate::{
     api::{RuleKind, RuleObject},
@@ -82,7 +80,7 @@ impl Gate {
 impl Plan {
     pub async fn execute(self) -> Result<ExitCode, String> {
         // A mistake in the files is reported first, since it needs no cluster.
-        let config = self.flags.connection.config().await;
+        let config = self.flags.reading.connection.config().await;
         let of_context = config.as_ref().map_or("default", |config| &config.default_namespace);
         let namespace = self.namespace.as_deref().unwrap_or(of_context).to_owned();
         let mut files = RuleFiles { objects: self.with_objects.then(Vec::new), ..RuleFiles::default() };
@@ -103,12 +101,9 @@ impl Plan {
         }
         let prune = self.prune.then(|| self.selector.clone().unwrap_or_default());
         let proposal = Proposal { rules, deletions, prune, objects, namespace };
-        let forecast = self.flags.ask(config?, async |preview| preview.forecast(proposal).await).await?;
+        let forecast = self.flags.reading.ask(config?, async |preview| preview.forecast(proposal).await).await?;
         if forecast.has_planned || forecast.errors.is_empty() {
-            match self.flags.output {
-                Format::Text => plan_text::render(&forecast, self.summary).print()?,
-                Format::Json => terminal::print_json(&forecast)?,
-            }
+            self.flags.print(&forecast, || plan_text::render(&forecast, self.summary))?;
         }
         Ok(terminal::conclude(self.fail_on.iter().any(|gate| gate.stops(&forecast)), forecast.errors))
     }
@@ -131,18 +126,19 @@ impl RuleFiles {
         let inputs = paths.iter().flat_map(|path| input::expand(path)).collect::<Result<Vec<Input>, _>>()?;
         for input in inputs.iter().filter(|input| !input.is_chart_template()) {
             let (name, mut findings) = (input.name(), Findings::default());
-            let objects = manifest::objects(&mut Reader::default(), &input.read()?, Foreign::of(input), &mut findings);
-            let objects = objects.map_err(|error| InputError::Limit(name.clone(), error))?;
-            for node in objects.iter().flatten().filter(|node| is_rule(node)) {
+            let (rules, others): (Vec<_>, Vec<_>) =
+                manifest::objects(input, &mut findings)?.into_iter().partition(is_rule);
+            for node in &rules {
                 let Some((object, rule)) = checker.check(node, namespace, &mut findings) else { continue };
-                if let Some(first) = self.places.insert(rule.id.text.clone(), format!("{name}:{}", node.at)) {
+                let earlier = self.places.insert(rule.id.text.clone(), format!("{name}:{}", node.at));
+                if let Some(first) = earlier {
                     findings.add(node.at, format!("rule {} is also at {first}; keep only one", rule.id));
                 }
                 self.rules.push(object);
             }
-            self.has_others |= objects.iter().flatten().any(|node| !is_rule(node));
-            if let Some(others) = &mut self.objects {
-                others.extend(objects.iter().flatten().filter(|node| !is_rule(node)).map(Node::to_json));
+            self.has_others |= !others.is_empty();
+            if let Some(objects) = &mut self.objects {
+                objects.extend(others.iter().map(Node::to_json));
             }
             self.errors.extend(findings.0.iter().map(|finding| format!("{name}:{}: {}", finding.at, finding.message)));
         }

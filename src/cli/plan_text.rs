@@ -7,15 +7,20 @@ use anstyle::Style;
 use super::terminal::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, counted, excerpt};
 use crate::{
     api::{Action, ObjectRef},
+    object::Str,
     preview::{
         changes::{Change, Delay, KeySummary, MAX_EXAMPLES, Problem},
         forecast::{ExpectedHold, Forecast, RuleSummary},
     },
 };
 
-enum Line<'a> {
-    Change(&'a Change),
-    Problem(&'a Problem),
+/// A change or a problem, below the name of its object.
+struct Line<'a> {
+    path: Option<&'a Str>,
+    key: Option<&'a Str>,
+    style: Style,
+    text: String,
+    cause: String,
 }
 
 pub fn render(forecast: &Forecast, is_summary: bool) -> Page {
@@ -36,8 +41,8 @@ pub fn render(forecast: &Forecast, is_summary: bool) -> Page {
         }
         render_key(removal, &mut page);
     }
-    for ExpectedHold { rule, targets } in &forecast.holds {
-        let text = format!("! LimitExceeded: {targets} pass spec.limits, and would be held for approval");
+    for ExpectedHold { rule, message, .. } in &forecast.holds {
+        let text = format!("! LimitExceeded: {message}");
         page.parts(&[(RED, &text), (DIM, &format!("  (rule {rule})"))]);
     }
     render_total(forecast, &mut page);
@@ -70,7 +75,8 @@ fn by_key(forecast: &Forecast) -> Page {
 fn render_key(summary: &KeySummary, page: &mut Page) {
     let KeySummary { rule, path, key, action, waits_for, count, .. } = summary;
     let (style, sign, wait) = marks(*action, *waits_for);
-    let text = format!("  {sign} {key:.320} in {path} on {}", counted(*count, "object"));
+    let how = if summary.falls_back { " falls back to its default" } else { "" };
+    let text = format!("  {sign} {key:.320} in {path}{how} on {}", counted(*count, "object"));
     let examples = examples(summary.examples.iter(), *count);
     page.parts(&[(style, &text), (DIM, &format!("  (rule {rule}{wait}; {examples})"))]);
 }
@@ -97,30 +103,23 @@ fn marks(action: Action, waits_for: Option<Delay>) -> (Style, char, &'static str
 fn by_object(forecast: &Forecast) -> Page {
     let mut by_object: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for change in forecast.changes.iter().chain(&forecast.pending_changes) {
-        by_object.entry(&change.object).or_default().push((
-            Some(&change.path),
-            Some(&change.key),
-            Line::Change(change),
-        ));
+        by_object.entry(&change.object).or_default().push(change_line(change));
     }
     for problem in &forecast.problems {
         if let Some(object) = &problem.object {
-            let line = (problem.path.as_ref(), problem.key.as_ref(), Line::Problem(problem));
-            by_object.entry(object).or_default().push(line);
+            by_object.entry(object).or_default().push(problem_line(problem));
         }
     }
     let mut page = Page::default();
     for (object, mut lines) in by_object {
         page.line(BOLD, &object.to_string());
-        lines.sort_by_key(|(path, key, _)| (*path, *key));
-        let mut heading = None;
-        for (path, _, line) in lines {
-            if let Some(path) = path.filter(|path| heading.replace(*path) != Some(*path)) {
+        lines.sort_by_key(|line| (line.path, line.key));
+        for lines in lines.chunk_by(|a, b| a.path == b.path) {
+            if let Some(path) = lines[0].path {
                 page.line(PLAIN, &format!("  {path}"));
             }
-            match line {
-                Line::Change(change) => render_change(change, &mut page),
-                Line::Problem(problem) => render_problem(problem, &mut page),
+            for line in lines {
+                page.parts(&[(line.style, &line.text), (DIM, &line.cause)]);
             }
         }
         page.line(PLAIN, "");
@@ -128,7 +127,7 @@ fn by_object(forecast: &Forecast) -> Page {
     page
 }
 
-fn render_change(change: &Change, page: &mut Page) {
+fn change_line(change: &Change) -> Line<'_> {
     let [old, new] = [&change.old_value, &change.new_value].map(|value| excerpt(value.as_deref().unwrap_or_default()));
     let value = match change.action {
         Action::Add => new,
@@ -138,13 +137,15 @@ fn render_change(change: &Change, page: &mut Page) {
     let source = change.source.as_ref().map(|source| format!(", from {source}")).unwrap_or_default();
     let (style, sign, wait) = marks(change.action, change.waits_for);
     let cause = format!("  (rule {}{source}{wait})", change.rule);
-    page.parts(&[(style, &format!("    {sign} {}: {value}", change.key)), (DIM, &cause)]);
+    let text = format!("    {sign} {}: {value}", change.key);
+    Line { path: Some(&change.path), key: Some(&change.key), style, text, cause }
 }
 
-fn render_problem(Problem { path, key, rule, reason, message, .. }: &Problem, page: &mut Page) {
+fn problem_line(Problem { path, key, rule, reason, message, .. }: &Problem) -> Line<'_> {
     let indent = if path.is_some() { "    " } else { "  " };
-    let key = key.as_ref().map(|key| format!("{key:.320}: ")).unwrap_or_default();
-    page.parts(&[(RED, &format!("{indent}! {key}{reason}: {message}")), (DIM, &format!("  (rule {rule})"))]);
+    let subject = key.as_ref().map(|key| format!("{key:.320}: ")).unwrap_or_default();
+    let text = format!("{indent}! {subject}{reason}: {message}");
+    Line { path: path.as_ref(), key: key.as_ref(), style: RED, text, cause: format!("  (rule {rule})") }
 }
 
 fn describe(summary: &RuleSummary) -> String {

@@ -1,14 +1,15 @@
-//! What `plan`, `status` and `explain` have in common.
+//! What `plan`, `status`, `explain` and `approve` have in common.
 
 use kube::Config;
+use serde::Serialize;
 
 use super::{
     connection::{Connection, dns_name, plugins_in},
-    terminal::{self, Format, counted},
+    terminal::{self, Page, counted},
 };
 use crate::{
     cluster::Plugins,
-    preview::{Preview, Progress},
+    preview::{Preview, Reading},
     rule::{Installation, SystemKeys},
 };
 
@@ -16,7 +17,29 @@ use crate::{
 pub struct PreviewFlags {
     /// The format of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
+    output: Format,
+    #[command(flatten)]
+    pub reading: ReadingFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl PreviewFlags {
+    pub fn print(&self, answer: &impl Serialize, as_text: impl FnOnce() -> Page) -> Result<(), String> {
+        match self.output {
+            Format::Text => as_text().print(),
+            Format::Json => terminal::print_json(answer),
+        }
+    }
+}
+
+/// How to read what the operator reads.
+#[derive(clap::Args)]
+pub struct ReadingFlags {
     #[command(flatten)]
     pub connection: Connection,
     /// Where the operator runs, and so where its Lease is, and a kubeconfig Secret for which a rule names no namespace
@@ -30,7 +53,7 @@ pub struct PreviewFlags {
     system_domain: Vec<String>,
 }
 
-impl PreviewFlags {
+impl ReadingFlags {
     pub async fn ask<T>(
         &self,
         config: Config,
@@ -38,10 +61,13 @@ impl PreviewFlags {
     ) -> Result<T, String> {
         let system_keys = SystemKeys::new(&self.system_domain);
         let plugins = self.credential_plugins.clone().unwrap_or_default();
-        let mut preview =
-            Preview::new(config, plugins, Installation { namespace: self.operator_namespace.clone(), system_keys })?;
+        let mut preview = Preview::new(
+            config,
+            plugins,
+            Installation { namespace: self.operator_namespace.clone(), system_keys, tenant_memory: None },
+        )?;
         let progress = preview.progress();
-        let answer = terminal::with_progress(|| describe(&progress()), Box::pin(question(&mut preview))).await?;
+        let answer = terminal::with_progress(|| describe(&progress.lock()), Box::pin(question(&mut preview))).await?;
         for warning in &preview.warnings {
             terminal::note(format_args!("warning: {warning}"));
         }
@@ -49,10 +75,11 @@ impl PreviewFlags {
     }
 }
 
-fn describe(Progress { objects, other_clusters, done_clusters }: &Progress) -> String {
+fn describe(Reading { objects, other_clusters }: &Reading) -> String {
     let objects = counted(*objects, "object");
-    match other_clusters {
+    let done = other_clusters.values().filter(|under_way| **under_way == 0).count();
+    match other_clusters.len() {
         0 => format!("Reading the cluster: {objects}"),
-        _ => format!("Reading clusters: {done_clusters} of {other_clusters} done, {objects}"),
+        all => format!("Reading clusters: {done} of {all} done, {objects}"),
     }
 }

@@ -4,11 +4,13 @@ use super::connection::{Connection, dns_name, plugins_in};
 use crate::{
     admission::Endpoint,
     cluster::Plugins,
-    operator::{self, Options, WebhookOptions},
-    reconcile::WriteLimits,
-    rule::{Installation, SystemKeys},
+    operator::{self, Options, webhook::WebhookOptions},
+    rule::{Installation, SystemKeys, TenantMemory},
+    scheduler::WriteLimits,
     telemetry::LogFormat,
 };
+
+const MOST_MIB: i64 = 1_000_000;
 
 /// Run the operator
 #[derive(clap::Args)]
@@ -42,6 +44,15 @@ pub struct Run {
     /// The most writes a second to one cluster; 0 is no limit
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_writes_per_second: u32,
+    /// The memory that the SyncRules of one namespace may take, in MiB
+    #[expect(clippy::doc_markdown, reason = "it is plain text for --help")]
+    #[arg(long, value_name = "MIB", default_value_t = TenantMemory::DEFAULT.each)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MOST_MIB))]
+    tenant_memory: u32,
+    /// The same for all namespaces together
+    #[arg(long, value_name = "MIB", default_value_t = TenantMemory::DEFAULT.total)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MOST_MIB))]
+    all_tenants_memory: u32,
     /// Another domain whose keys a wildcard passes over; may be repeated
     #[arg(long, value_name = "DOMAIN", value_parser = dns_name, value_delimiter = ',')]
     system_domain: Vec<String>,
@@ -55,6 +66,10 @@ pub struct Run {
     #[arg(long, value_name = "URL", value_parser = Endpoint::parse_url, group = "admission_endpoint")]
     #[arg(requires = "admission_listen")]
     admission_url: Option<Endpoint>,
+    /// The name of the webhook's configuration, which decides its place among other webhooks [default: metasync, or
+    /// metasync-SHARD]
+    #[arg(long, value_name = "NAME", value_parser = dns_name, requires = "admission_listen")]
+    admission_configuration: Option<String>,
     /// The format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -66,11 +81,17 @@ impl Run {
         let installation = Installation {
             namespace: self.namespace.unwrap_or_else(|| config.default_namespace.clone()),
             system_keys: SystemKeys::new(&self.system_domain),
+            tenant_memory: Some(TenantMemory { each: self.tenant_memory, total: self.all_tenants_memory }),
         };
         let limits = WriteLimits { concurrency: self.concurrency, writes_per_second: self.max_writes_per_second };
         let service = |name| Endpoint::Service { namespace: installation.namespace.clone(), name };
         let endpoint = self.admission_url.or(self.admission_service.map(service));
-        let webhook = self.admission_listen.zip(endpoint).map(|(listen, endpoint)| WebhookOptions { listen, endpoint });
+        let configuration = self.admission_configuration;
+        let webhook = self.admission_listen.zip(endpoint).map(|(listen, endpoint)| WebhookOptions {
+            listen,
+            endpoint,
+            configuration,
+        });
         let plugins = self.credential_plugins.unwrap_or_default();
         let Self { listen, leader_elect, shard, log_format, .. } = self;
         operator::run(Options {

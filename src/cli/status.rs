@@ -6,10 +6,10 @@ use super::{
     connection::dns_name,
     preview::PreviewFlags,
     rule_name,
-    terminal::{self, BOLD, DIM, Format, PLAIN, Page, RED, YELLOW, counted},
+    terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted},
 };
 use crate::{
-    api::Counts,
+    api::{Counts, GuardReason},
     preview::{
         changes::Problem,
         lease::{LeaseReport, LeaseState},
@@ -48,7 +48,7 @@ impl Status {
             Some(text) if text.contains('/') => Some(rule_name::parse(text).map(|(kind, name)| (Some(kind), name))?),
             name => name.map(|name| (None, name)),
         };
-        let config = self.flags.connection.config().await?;
+        let config = self.flags.reading.connection.config().await?;
         let question = Question {
             rule,
             only_namespace: self.namespace.as_deref(),
@@ -56,11 +56,8 @@ impl Status {
             problems: self.problems,
             without_source: self.without_source,
         };
-        let overview = self.flags.ask(config, async |preview| preview.overview(&question).await).await?;
-        match self.flags.output {
-            Format::Text => render(&overview).print()?,
-            Format::Json => terminal::print_json(&overview)?,
-        }
+        let overview = self.flags.reading.ask(config, async |preview| preview.overview(&question).await).await?;
+        self.flags.print(&overview, || render(&overview))?;
         Ok(terminal::conclude(overview.rules.iter().any(|rule| !rule.ready), overview.errors))
     }
 }
@@ -85,14 +82,19 @@ fn render(Overview { rules, leases, problems, without_source, errors }: &Overvie
     if rules.is_empty() {
         page.line(PLAIN, "There are no rules.");
     } else {
-        let heading = ["RULE", "READY", "REASON", "SYNCED", "PENDING", "FAILED", "NO SOURCE"].map(str::to_owned);
+        let heading =
+            ["RULE", "READY", "REASON", "SYNCED", "PENDING", "FAILED", "NO SOURCE", "GUARDED"].map(str::to_owned);
         let rows = rules.iter().map(|rule| (if rule.ready { PLAIN } else { RED }, row(rule)));
         page.table(&[(BOLD, heading)].into_iter().chain(rows).collect::<Vec<_>>());
     }
     page.line(PLAIN, "");
+    let faults = [GuardReason::Unreachable, GuardReason::Refused].map(|reason| reason.to_string());
     for rule in rules {
         if !rule.ready || rule.pending_totals.remove > 0 {
             page.line(PLAIN, &format!("{}: {}", title(rule), rule.message));
+        }
+        if let Some(guarded) = rule.guarded.as_ref().filter(|guarded| faults.contains(&guarded.reason)) {
+            page.line(YELLOW, &format!("{}: not guarded: {}", title(rule), guarded.message));
         }
         for warning in &rule.warnings {
             page.line(YELLOW, &format!("{}: warning: {warning}", title(rule)));
@@ -108,7 +110,7 @@ fn title(RuleState { namespace, name, .. }: &RuleState) -> String {
     namespace.as_ref().map_or_else(|| format!("csync/{name}"), |namespace| format!("sync/{name} -n {namespace}"))
 }
 
-fn row(rule: &RuleState) -> [String; 7] {
+fn row(rule: &RuleState) -> [String; 8] {
     let count = |of: fn(Counts) -> i64| rule.targets.map_or("-".to_owned(), |counts| of(counts).to_string());
     [
         title(rule),
@@ -118,6 +120,11 @@ fn row(rule: &RuleState) -> [String; 7] {
         count(|counts| counts.pending),
         count(|counts| counts.failed),
         count(|counts| counts.without_source),
+        match &rule.guarded {
+            None => "-".to_owned(),
+            Some(guarded) if guarded.status == "False" => format!("False ({})", guarded.reason),
+            Some(guarded) => guarded.status.clone(),
+        },
     ]
 }
 

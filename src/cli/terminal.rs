@@ -21,12 +21,6 @@ pub const RED: Style = AnsiColor::Red.on_default();
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
 /// Lines for standard output.
 #[derive(Default)]
 pub struct Page(String);

@@ -2,7 +2,7 @@
 
 use crate::rule::{SecretKey, Tenant};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Operator,
     Tenant(Tenant),

@@ -20,7 +20,7 @@ const CONFIG_FIELDS: [&str; 8] = [
     "proxyUrl",
 ];
 const TLS_FIELDS: [&str; 5] = ["caData", "certData", "keyData", "serverName", "insecure"];
-const EXEC_FIELDS: [&str; 5] = ["command", "args", "env", "apiVersion", "installHint"];
+const EXEC_FIELDS: [&str; 7] = ["command", "args", "env", "apiVersion", "installHint", "provideClusterInfo", "config"];
 /// In the order in which Argo CD passes them to its plugin.
 const AWS_OPTIONS: [(&str, &str); 3] =
     [("clusterName", "--cluster-name"), ("roleARN", "--role-arn"), ("profile", "--profile")];
@@ -58,7 +58,15 @@ pub(super) fn vet(server: &[u8], config: &[u8], plugins: &Plugins) -> Result<Opt
 fn exec(config: &Value) -> Result<Option<Value>, String> {
     match (&config["awsAuthConfig"], &config["execProviderConfig"]) {
         (Value::Null, Value::Null) => Ok(None),
-        (Value::Null, exec) => fields(exec, "execProviderConfig", &EXEC_FIELDS).map(Some),
+        (Value::Null, exec) => {
+            let mut exec = fields(exec, "execProviderConfig", &EXEC_FIELDS)?;
+            if let Some(env) = exec["env"].as_object() {
+                exec["env"] = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+            }
+            // It is a kubeconfig's `extensions`, for a plugin that asks for cluster information. None gets any.
+            exec["config"] = Value::Null;
+            Ok(Some(exec))
+        }
         (aws, _) => {
             let aws = fields(aws, "awsAuthConfig", &AWS_OPTIONS.map(|(field, _)| field))?;
             let options = AWS_OPTIONS.iter().filter_map(|(field, flag)| Some([json!(flag), aws.get(field)?.clone()]));
@@ -110,7 +118,8 @@ mod tests {
 
     #[test]
     fn a_login_gets_the_arguments_that_argo_cd_gives_it() {
-        let gcp = json!({"command": "argocd-k8s-auth", "args": ["gcp"], "apiVersion": V1BETA1, "env": {}});
+        let gcp = json!({"command": "argocd-k8s-auth", "args": ["gcp"], "apiVersion": V1BETA1, "env": {},
+            "provideClusterInfo": true, "config": {"clusterName": "prod"}});
         let aws = json!({"roleArn": "r", "clusterName": "c"});
         for (config, args) in [
             (json!({"execProviderConfig": gcp, "bearerToken": "unused"}), "gcp"),
@@ -141,7 +150,12 @@ mod tests {
             (SERVER, r#"{"s3cret": 1}"#, "unknown field"),
             (SERVER, r#"{"tlsClientConfig": "s3cret"}"#, "not a map"),
             (SERVER, r#"{"execProviderConfig": {"command": "s3cret"}}"#, "not listed"),
-            (SERVER, r#"{"execProviderConfig": {"command": "argocd-k8s-auth", "env": {"A": "s3cret"}}}"#, "has env"),
+            (
+                SERVER,
+                r#"{"execProviderConfig": {"command": "argocd-k8s-auth", "args": ["gcp"],
+                "apiVersion": "client.authentication.k8s.io/v1", "env": {"A": "s3cret"}}}"#,
+                "has env",
+            ),
             (SERVER, r#"{"awsAuthConfig": {"clusterName": "c", "roleARN": "r", "profile": "s3cret"}}"#, "arguments"),
             (SERVER, "bearerToken: s3cret", "JSON"),
             ("http://127.0.0.1:1", r#"{"bearerToken": "s3cret"}"#, "https"),

@@ -1,4 +1,4 @@
-//! From a Secret to its [`Credentials`], and from those to a [`Link`].
+//! From a Secret to its [`Credentials`], and from those to a client.
 
 use std::collections::BTreeMap;
 
@@ -17,14 +17,7 @@ use super::{
 };
 use crate::rule::SecretKey;
 
-/// The way to a cluster.
-#[derive(Clone)]
-pub enum Link {
-    /// The kubeconfig has not been read yet.
-    Loading,
-    Up(Api),
-    Down(Fault),
-}
+pub type Dial = Box<dyn Fn(kube::Config) -> Result<Api, Error> + Send + Sync>;
 
 /// The parts of a Secret's JSON that say how to reach a cluster.
 #[derive(Deserialize)]
@@ -72,7 +65,7 @@ impl SecretData {
     }
 }
 
-/// Equal credentials need no new [`Link`], whatever else has changed in their Secret.
+/// Equal credentials need no new client, whatever else has changed in their Secret.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Credentials {
     /// The operator's own, in its own cluster.
@@ -99,19 +92,19 @@ pub(super) struct Connector {
     pub api: Api,
     pub fence: Fence,
     pub plugins: Plugins,
+    pub dial: Dial,
 }
 
 impl Connector {
     /// Starts the login plugin, if there is one. That is kept running for as long as the link's client is in use.
-    pub fn link(&self, credentials: &Credentials) -> Link {
-        let Credentials::Remote(vetted) = credentials else { return Link::Up(self.api.clone()) };
+    pub fn link(&self, credentials: &Credentials) -> Result<Api, Fault> {
+        let Credentials::Remote(vetted) = credentials else { return Ok(self.api.clone()) };
         let unusable = |error| match error {
             Error::OldCertificate => error.to_string(),
             _ => "its server, certificate, key or token cannot be used".to_owned(),
         };
-        match vetted.config().and_then(|config| Api::new(config).map_err(unusable)) {
-            Ok(api) => Link::Up(api.behind(self.fence.clone()).with_login(vetted.plugin.clone().map(Login::start))),
-            Err(why) => Link::Down(Fault::BadKubeConfig(why)),
-        }
+        let config = vetted.config().map_err(Fault::BadKubeConfig)?;
+        let api = (self.dial)(config).map_err(|error| Fault::BadKubeConfig(unusable(error)))?;
+        Ok(api.behind(self.fence.clone()).with_login(vetted.plugin.clone().map(Login::start)))
     }
 }

@@ -39,6 +39,10 @@ impl Resource {
         Self::known(API_VERSION, kind.name(), kind.plural(), kind == RuleKind::Tenant)
     }
 
+    pub fn of_secrets() -> Self {
+        Self::known("v1", "Secret", "secrets", true)
+    }
+
     pub fn of_leases() -> Self {
         Self::known("coordination.k8s.io/v1", "Lease", "leases", true)
     }

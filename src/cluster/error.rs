@@ -27,6 +27,8 @@ pub enum Error {
     OldCertificate,
     #[error("no answer in time")]
     Timeout,
+    #[error("an answer passes the size limit, which is 16 MiB, and less while other large ones are being read")]
+    TooLarge,
     #[error("the API server's answer could not be read")]
     Unreadable,
 }

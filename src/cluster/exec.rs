@@ -53,7 +53,7 @@ async fn output_of(plugin: &Invocation) -> Result<Vec<u8>, Error> {
     };
     let info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
     let mut command = Command::new(&plugin.path);
-    command.args(&plugin.args).env("KUBERNETES_EXEC_INFO", info.to_string()).process_group(0);
+    command.args(&plugin.args).envs(&plugin.env).env("KUBERNETES_EXEC_INFO", info.to_string()).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut running = Running(command.spawn().map_err(failed)?);
     let mut output = Vec::new();
@@ -109,7 +109,12 @@ mod tests {
             ("/bin/sh", r#"printf %s '{"status": {"token": "s3cret\n"}}'"#, "control character", true),
             ("/bin/sh", r#"echo '{"status": {"token": "a", "expirationTimestamp": "s3cret"}}'"#, "no Exec", true),
         ] {
-            let plugin = Invocation { path: path.into(), args: vec!["-c".into(), script.into()], api_version: V1BETA1 };
+            let plugin = Invocation {
+                path: path.into(),
+                args: vec!["-c".into(), script.into()],
+                env: [].into(),
+                api_version: V1BETA1,
+            };
             let error = run(&plugin).await.err().unwrap();
             assert!(error.to_string().contains(named) && !format!("{error:?}").contains("s3cret"), "{error}");
             assert_eq!(matches!(error, Error::Plugin(_)), is_lasting, "{script}");

@@ -32,7 +32,7 @@ pub enum Fault {
     SecretForbidden,
     SecretGone,
     BadKubeConfig(String),
-    /// A selected Secret is one of Cluster API's that holds something else, such as a certificate.
+    /// A selected Secret is one of Cluster API's that has something else, such as a certificate.
     NotACluster,
 }
 

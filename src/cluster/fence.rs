@@ -4,6 +4,8 @@ use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 
+use super::clock;
+
 pub fn lease_name(shard: Option<&str>) -> String {
     shard.map_or("metasync".to_owned(), |shard| format!("metasync-{shard}"))
 }
@@ -19,10 +21,10 @@ impl Fence {
     }
 
     pub fn close(&self) {
-        self.open_until(Instant::now());
+        self.open_until(clock::now());
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.lock().is_none_or(|deadline| Instant::now() < deadline)
+        self.0.lock().is_none_or(|deadline| clock::now() < deadline)
     }
 }

@@ -11,17 +11,19 @@ use std::{
 use bytes::Bytes;
 use futures::TryFutureExt;
 use http::{HeaderValue, Method, Request, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Client, Config, client::Body, core::Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{
+    body::{collect, collect_up_to},
+    clock,
     error::Error,
     fence::Fence,
     login::Login,
     pacing::{Throttle, jittered},
+    patch::{Patch, PatchKind},
     pool,
     tls::prefer_cheap_handshakes,
 };
@@ -56,16 +58,16 @@ pub struct Api {
 impl Api {
     pub fn new(config: Config) -> Result<Self, Error> {
         let is_direct = config.proxy_url.is_none() && config.cluster_url.scheme_str() == Some("https");
-        Ok(Self { throttles: vec![Arc::default()], ..Self::connect(config, is_direct)? })
+        Self::connect(config, is_direct)
     }
 
     /// It shares no connection, so a request that hangs takes no later one with it. And it never pauses.
     pub fn for_lease(config: Config) -> Result<Self, Error> {
-        Self::connect(config, false)
+        Ok(Self { throttles: Vec::new(), ..Self::connect(config, false)? })
     }
 
     fn connect(mut config: Config, tries_http2: bool) -> Result<Self, Error> {
-        // kube panics on a token that a header cannot hold, and on a URL that outgrows its type.
+        // kube panics on a token that is no valid header, and on a URL that outgrows its type.
         if serde_json::to_value(&config.auth_info)?["token"].as_str().is_some_and(|t| HeaderValue::from_str(t).is_err())
         {
             return Err(Error::Transport("the token has a line break or another control character".to_owned()));
@@ -77,23 +79,26 @@ impl Api {
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("metasync/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
-        let server = config.cluster_url.to_string().trim_end_matches('/').into();
-        let authorities = Arc::new(config.root_cert.clone());
-        let client = if tries_http2 { pool::client(&config) } else { Client::try_from(config).map_err(Into::into) };
+        let client =
+            if tries_http2 { pool::client(&config) } else { Client::try_from(config.clone()).map_err(Into::into) };
         let client = client.map_err(|error| match Error::transport(&*error) {
             // rustls has no variant for it, only the name that its parser gives.
             Error::Transport(cause) if cause.contains("UnsupportedCertVersion") => Error::OldCertificate,
             other => other,
         })?;
-        Ok(Self {
+        Ok(Self::over(client, &config))
+    }
+
+    pub fn over(client: Client, config: &Config) -> Self {
+        Self {
             client,
-            server,
-            authorities,
+            server: config.cluster_url.to_string().trim_end_matches('/').into(),
+            authorities: Arc::new(config.root_cert.clone()),
             impersonated: None,
             login: None,
-            throttles: Vec::new(),
+            throttles: vec![Arc::default()],
             fence: Fence::default(),
-        })
+        }
     }
 
     /// Its writes fail while the fence is closed.
@@ -124,16 +129,8 @@ impl Api {
         self.get_with(url, accept, collect).await
     }
 
-    /// `None` if the answer is longer than `most_bytes`.
-    pub(super) async fn read_up_to(&self, url: &str, accept: &str, most_bytes: usize) -> Result<Option<Bytes>, Error> {
-        let read = |body| async move {
-            match Limited::new(body, most_bytes).collect().await {
-                Ok(body) => Ok(Some(body.to_bytes())),
-                Err(error) if error.is::<LengthLimitError>() => Ok(None),
-                Err(error) => Err(Error::transport(&*error)),
-            }
-        };
-        self.get_with(url, accept, read).await
+    pub(super) async fn read_up_to(&self, url: &str, accept: &str, most_bytes: usize) -> Result<Bytes, Error> {
+        self.get_with(url, accept, |body| collect_up_to(body, most_bytes)).await
     }
 
     /// Returns as soon as the headers are in.
@@ -147,7 +144,7 @@ impl Api {
         F: Future<Output = Result<T, Error>>,
     {
         while let Some(until) = self.paused_until() {
-            sleep(jittered(until.saturating_duration_since(Instant::now()))).await;
+            sleep(jittered(until.saturating_duration_since(clock::now()))).await;
         }
         let request = Request::get(url).header(header::ACCEPT, accept).body(Bytes::new());
         timeout(READ_TIMEOUT, async { read(self.send(request).await?).await }).await.map_err(|_| Error::Timeout)?
@@ -156,6 +153,19 @@ impl Api {
     /// Sends `body`, and returns the metadata of the object as it then is.
     pub async fn write(&self, method: Method, url: &str, content_type: &str, body: &Value) -> Result<Bytes, Error> {
         self.write_accepting(METADATA, method, url, content_type, body).await
+    }
+
+    pub async fn patch(&self, url: &str, patch: &Patch, accept: &str) -> Result<Bytes, Error> {
+        // An apply refuses unknown fields in any case. Validating only makes the server parse it twice.
+        let (content_type, options) = match patch.kind {
+            PatchKind::Apply => (APPLY_PATCH, "?fieldValidation=Ignore&"),
+            PatchKind::ForcedApply => (APPLY_PATCH, "?force=true&fieldValidation=Ignore&"),
+            PatchKind::Merge => (MERGE_PATCH, "?fieldValidation=Ignore&"),
+            PatchKind::StrictMerge => (MERGE_PATCH, "?fieldValidation=Strict&"),
+            PatchKind::Status => (MERGE_PATCH, "/status?"),
+        };
+        let url = format!("{url}{options}fieldManager={}", encode(&patch.manager));
+        self.write_accepting(accept, Method::PATCH, &url, content_type, &patch.body).await
     }
 
     /// A write does not wait for the end of a pause, since it would be out of date by then.
@@ -228,10 +238,6 @@ fn yaml_safe_json(body: &Value) -> String {
         }
         safe
     })
-}
-
-async fn collect(body: Body) -> Result<Bytes, Error> {
-    Ok(body.collect().await.map_err(|error| Error::transport(&error))?.to_bytes())
 }
 
 /// Text as one segment of a URL's path, or one value in its query.

@@ -64,7 +64,7 @@ pub(super) fn vet(bytes: &[u8], plugins: &Plugins) -> Result<Vetted, String> {
     let documents = serde_saphyr::from_slice_multiple(bytes).map_err(|_| "it is not valid YAML or JSON")?;
     let [file]: [Value; 1] = documents.try_into().map_err(|_| "it must have exactly one YAML document")?;
     let entries = |list: &str| file[list].as_array().map_or(&[][..], Vec::as_slice);
-    // Unused entries too: an edit of current-context should not hold a surprise.
+    // Unused entries too: an edit of current-context should not bring a surprise.
     for entry in entries("clusters") {
         keep_allowed(&entry["cluster"], "cluster", &CLUSTER_FIELDS)?;
     }

@@ -77,7 +77,7 @@ impl Login {
 
     /// Waits for the plugin, if there is neither a token nor a failure.
     async fn bearer(&self) -> Result<HeaderValue, Error> {
-        // Cannot fail: `self` holds the sender.
+        // Cannot fail: `self` has the sender.
         let _ = self.state.subscribe().wait_for(|state| state.outcome().is_some()).await;
         self.bearer_now()
     }
@@ -145,7 +145,7 @@ mod tests {
     #[tokio::test]
     async fn rejections_in_a_row_run_the_plugin_once() {
         let args = vec!["-c".into(), r#"printf '{"status": {"token": "%s"}}' $$"#.into()];
-        let login = Login::start(Invocation { path: "/bin/sh".into(), args, api_version: V1BETA1 });
+        let login = Login::start(Invocation { path: "/bin/sh".into(), args, env: [].into(), api_version: V1BETA1 });
         let first = login.bearer().await.unwrap();
         login.reject(&first);
         assert!(login.bearer_now().is_err());

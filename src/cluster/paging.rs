@@ -1,13 +1,86 @@
-//! How many objects to ask for in each page of a list. The server counts objects, but it is bytes that take memory.
+//! Reading a list in pages. The server counts objects, but it is bytes that take memory.
 
 use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    body::MAX_BYTES,
+    error::Error,
+    http::{Api, encode},
+};
 
 /// A page is sized to be about an eighth of the list, within these bounds. So a short list takes little
 /// memory, and a long one few requests.
 const BYTES: RangeInclusive<usize> = 96 << 10..=1 << 20;
+/// Fewer only if so many would be too large.
 const ITEMS: RangeInclusive<usize> = 20..=2000;
 const TOO_MANY_BYTES: usize = 2 << 20;
+/// A list that started over after each pause might never end.
+const PAUSES_PER_PAGE: u32 = 5;
 
+#[derive(Deserialize)]
+pub struct Page<'a> {
+    pub metadata: ListMeta,
+    #[serde(borrow)]
+    pub items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListMeta {
+    pub resource_version: String,
+    #[serde(rename = "continue")]
+    pub next_page: String,
+    /// Not every server says.
+    pub remaining_item_count: usize,
+}
+
+/// `url` ends in `?` or `&`. Returns the paging that gave a page small enough.
+pub async fn read_page(
+    api: &Api,
+    url: &str,
+    accept: &str,
+    from: &str,
+    mut paging: Paging,
+) -> Result<(Bytes, Paging), Error> {
+    let mut pauses = 0;
+    loop {
+        let url = format!("{url}limit={}&continue={}", paging.limit, encode(from));
+        match api.read_up_to(&url, accept, paging.most_bytes()).await {
+            Ok(bytes) => return Ok((bytes, paging)),
+            Err(Error::TooLarge) if paging.can_shrink() => paging.was_too_large(),
+            Err(Error::Throttled(_)) if pauses < PAUSES_PER_PAGE => pauses += 1,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// What `read` makes of each item of a list. `url` ends in `?` or `&`.
+pub async fn list_all<T>(
+    api: &Api,
+    url: &str,
+    accept: &str,
+    read: impl Fn(&str) -> serde_json::Result<T>,
+) -> Result<Vec<T>, Error> {
+    let (mut all, mut from, mut paging) = (Vec::new(), String::new(), Paging::new());
+    loop {
+        let bytes;
+        (bytes, paging) = read_page(api, url, accept, &from, paging).await?;
+        let (metadata, items) = paging.decode(&bytes, &from)?;
+        for item in items {
+            all.push(read(item.get())?);
+        }
+        if metadata.next_page.is_empty() {
+            return Ok(all);
+        }
+        from = metadata.next_page;
+    }
+}
+
+/// How many objects to ask for in the next page.
 #[derive(Clone, Copy)]
 pub struct Paging {
     pub limit: usize,
@@ -23,20 +96,38 @@ impl Paging {
 
     /// Where to give up on the page, as when large objects follow many small ones.
     pub fn most_bytes(&self) -> usize {
-        if self.limit > *ITEMS.start() { TOO_MANY_BYTES } else { usize::MAX }
+        if self.can_shrink() { TOO_MANY_BYTES } else { MAX_BYTES }
+    }
+
+    pub fn can_shrink(&self) -> bool {
+        self.limit > 1
     }
 
     pub fn was_too_large(&mut self) {
-        self.limit = (self.limit / 4).max(*ITEMS.start());
+        self.limit = (self.limit / 4).max(1);
         self.ceiling = self.limit;
     }
 
-    pub fn was_read(&mut self, bytes: usize, items: usize, items_to_come: usize) {
+    /// Decodes the page that began at `from`, and sizes the next by it.
+    pub fn decode<'a>(&mut self, bytes: &'a [u8], from: &str) -> Result<(ListMeta, Vec<&'a RawValue>), Error> {
+        let Page { metadata, items } = serde_json::from_slice(bytes)?;
+        // A proxy that drops the query would give the first page for ever.
+        if !from.is_empty() && metadata.next_page == from {
+            return Err(Error::Unreadable);
+        }
+        let items = items.unwrap_or_default();
+        self.was_read(bytes.len(), items.len(), metadata.remaining_item_count);
+        Ok((metadata, items))
+    }
+
+    fn was_read(&mut self, bytes: usize, items: usize, items_to_come: usize) {
         self.bytes_so_far += bytes;
-        let total = items_to_come.saturating_mul(bytes / items.max(1)).saturating_add(self.bytes_so_far);
+        let item_bytes = (bytes / items.max(1)).max(1);
+        let total = items_to_come.saturating_mul(item_bytes).saturating_add(self.bytes_so_far);
         let wanted = (total / 8).clamp(*BYTES.start(), *BYTES.end());
         self.ceiling = (self.ceiling * 2).min(*ITEMS.end());
-        self.limit = (self.limit * wanted / bytes.max(1)).clamp(*ITEMS.start(), self.ceiling);
+        let fewest = (BYTES.end() / item_bytes).clamp(1, *ITEMS.start());
+        self.limit = (self.limit * wanted / bytes.max(1)).max(fewest).min(self.ceiling);
     }
 }
 
@@ -72,7 +163,8 @@ mod tests {
             (&[(1500, 30_000)], 50, 2 * MIB),
             (&[(20_000, 500), (1500, 30_000)], 75, 2 * MIB),
             (&[(5000, 500), (100, 30_000)].repeat(10), 150, 2 * MIB),
-            (&[(100, MIB)], 6, 20 * MIB),
+            (&[(100, MIB)], 103, 2 * MIB),
+            (&[(100, 1000), (3, 6 * MIB)], 20, 6 * MIB),
         ];
         for (runs, most_requests, most_bytes) in cases {
             let (requests, bytes) = list(runs);

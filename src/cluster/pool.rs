@@ -11,9 +11,16 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
-use hyper::client::conn::http2::{self, SendRequest};
+use hyper::{
+    body::Incoming,
+    client::conn::{
+        TrySendError,
+        http2::{self, SendRequest},
+    },
+};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
@@ -35,35 +42,24 @@ const STREAMS_PER_CONNECTION: usize = 80;
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// Longer than a watch may be silent. Otherwise the watch would break first, and wait once more before it reports.
 pub(super) const PING_TIMEOUT: Duration = Duration::from_secs(26);
+/// A server that takes no request on so many new connections in a row is not just shedding some.
+const MOST_RESENDS: usize = 30;
 
 /// For an `https` server that is reached without a proxy.
 pub(super) fn client(config: &Config) -> Result<Client, BoxError> {
     let pool = Arc::new(Pool::new(config)?);
-    let send = move |request| {
-        let pool = pool.clone();
-        async move {
-            let (response, stream) = pool.send(request).await?;
-            // The stream is in use until the body is dropped.
-            Ok::<_, BoxError>(response.map(|body| {
-                body.map_frame(move |frame| {
-                    let _in_use = &stream;
-                    frame
-                })
-            }))
-        }
-    };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
-        .service_fn(send);
+        .service_fn(move |request| pool.clone().send(request));
     Ok(Client::new(service, &config.default_namespace))
 }
 
 struct Pool {
     connector: HttpsConnector<HttpConnector>,
     connections: Mutex<Vec<Connection>>,
-    /// Held while connecting, so that a burst of requests opens one connection.
+    /// Locked while connecting, so that a burst of requests opens one connection.
     connecting: tokio::sync::Mutex<()>,
     /// Some proxies in front of an API server speak only HTTP/1.1.
     lacks_http2: AtomicBool,
@@ -97,15 +93,40 @@ impl Pool {
     }
 
     async fn send(
+        self: Arc<Self>,
+        request: Request<Body>,
+    ) -> Result<Response<impl hyper::body::Body<Data = Bytes, Error = hyper::Error>>, BoxError> {
+        let (response, connection) = self.send_until_taken(request).await?;
+        // The stream is in use until the body is dropped.
+        let keep_stream = move |frame| {
+            let _in_use = &connection;
+            frame
+        };
+        Ok(response.map(|body| body.map_frame(keep_stream)))
+    }
+
+    /// API servers and their load balancers end connections now and then, to spread the load.
+    async fn send_until_taken(
         &self,
         request: Request<Body>,
-    ) -> Result<(Response<hyper::body::Incoming>, Option<Connection>), BoxError> {
-        let mut connection = self.connection(request.uri()).await?;
-        let response = match &mut connection {
-            Some(connection) => connection.sender.send_request(request).await?,
-            None => self.http1.request(request).await?,
-        };
-        Ok((response, connection))
+    ) -> Result<(Response<Incoming>, Option<Connection>), BoxError> {
+        let mut resends = 0;
+        let (head, body) = request.into_parts();
+        loop {
+            let body = body.try_clone().ok_or("the request's body is a stream")?;
+            let request = Request::from_parts(head.clone(), body);
+            let Some(mut connection) = self.connection(request.uri()).await? else {
+                return Ok((self.http1.request(request).await?, None));
+            };
+            match connection.sender.try_send_request(request).await {
+                Ok(response) => return Ok((response, Some(connection))),
+                Err(error) if was_never_taken(&error) && resends < MOST_RESENDS => {
+                    resends += 1;
+                    self.connections.lock().retain(|other| !Arc::ptr_eq(&other.streams, &connection.streams));
+                }
+                Err(error) => return Err(error.into_error().into()),
+            }
+        }
     }
 
     /// `None` if the server does not speak HTTP/2.
@@ -138,4 +159,14 @@ impl Pool {
         connections.retain(|connection| !connection.sender.is_closed());
         connections.iter().find(|connection| Arc::strong_count(&connection.streams) <= STREAMS_PER_CONNECTION).cloned()
     }
+}
+
+/// It never left, or the server says that it has not begun on it (RFC 9113, section 8.7). So even a write may be repeated.
+fn was_never_taken(error: &TrySendError<Request<Body>>) -> bool {
+    let cause = std::error::Error::source(error.error()).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    let is_refusal = |cause: &h2::Error| {
+        let is_past_goodbye = cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR);
+        cause.is_remote() && (is_past_goodbye || cause.reason() == Some(h2::Reason::REFUSED_STREAM))
+    };
+    error.message().is_some() || cause.is_some_and(is_refusal)
 }

@@ -17,15 +17,15 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// The labels and annotations that rules hold. `None` if another rule holds a field, which may not be cached.
+/// The labels and annotations that rules own. `None` if another rule owns a field, which may not be cached.
 pub fn synced_values<'a>(target: &'a Snapshot, ours: &RuleId) -> Option<Vec<&'a Str>> {
     let mut values = Vec::new();
     for (id, _) in target.records() {
         let record =
             target.record(&[record::PREFIX, id].concat()).and_then(|text| serde_json::from_str::<Record>(&text).ok());
-        for held in record.iter().flat_map(|record| &record.held) {
-            match target.metadata_map(&held.path.parse().ok()?) {
-                Some(map) => values.extend(held.keys.iter().filter_map(|key| map.get(key))),
+        for owned in record.iter().flat_map(|record| &record.held) {
+            match target.metadata_map(&owned.path.parse().ok()?) {
+                Some(map) => values.extend(owned.keys.iter().filter_map(|key| map.get(key))),
                 None if *id == *ours.text => {}
                 None => return None,
             }
@@ -34,7 +34,7 @@ pub fn synced_values<'a>(target: &'a Snapshot, ours: &RuleId) -> Option<Vec<&'a 
     Some(values)
 }
 
-/// The reason in `message`, on one line and without any word of `values`. Going by words holds however the server has
+/// The reason in `message`, on one line and without any word of `values`. Going by words works however the server has
 /// quoted, escaped or wrapped them.
 pub fn redact<'a>(message: &str, values: impl Iterator<Item = &'a str>) -> String {
     let secret: HashSet<_> = values.flat_map(words).map(str::to_lowercase).collect();

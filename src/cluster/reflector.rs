@@ -10,11 +10,10 @@
 //! |---|---|
 //! | ran its time or got new credentials, and was renewed at once | It goes on. |
 //! | was closed early, was throttled, or was renewed late | It goes on if the server has reached its position. |
-//! | broke in any other way | The kind is listed again. |
+//! | broke in any other way, or was left for seconds because the process stood still | The kind is listed again. |
 
-use std::{convert::Infallible, io::BufRead, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use futures::{StreamExt, future::try_join};
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
@@ -26,12 +25,13 @@ use tokio::{
 };
 
 use super::{
+    body::Buffer,
     discovery::{Resource, discover},
     error::Error,
     fault::Fault,
     http::{Api, JSON, METADATA, METADATA_LIST, encode},
     pacing::jittered,
-    paging::Paging,
+    paging::{Page, Paging, read_page},
     pool::PING_TIMEOUT,
     watch::{Change, Identity, Query, WatchHandler, is_older},
 };
@@ -46,8 +46,6 @@ const HARMLESS_GAP: Duration = Duration::from_secs(2);
 /// A resumed watch first replays what was missed, or says that it cannot.
 const CATCH_UP: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// A list that started over after each pause might never end.
-const PAUSES_PER_PAGE: u32 = 5;
 
 /// Feeds a [`WatchHandler`] with the objects of one [`Query`]. It keeps its position from one [`run`](Self::run) to the next.
 pub struct Reflector {
@@ -76,6 +74,7 @@ enum Break {
     /// The server asks to be tried later.
     Busy(Error),
     Timeout,
+    TooLarge,
     Fault(Fault),
 }
 
@@ -83,28 +82,12 @@ impl Break {
     fn of(error: Error, attempt: Option<(&'static str, &Resource, Option<&str>)>) -> Self {
         match (&error, error.code()) {
             (Error::Timeout, _) => Self::Timeout,
+            (Error::TooLarge, _) => Self::TooLarge,
             (Error::Throttled(_), _) | (_, Some(429)) => Self::Busy(error),
             (_, Some(410)) => Self::Expired,
             _ => Self::Fault(Fault::of(&error, attempt)),
         }
     }
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ListMeta {
-    resource_version: String,
-    #[serde(rename = "continue")]
-    next_page: String,
-    /// Not every server says.
-    remaining_item_count: usize,
 }
 
 /// Only the JSON of an object can be unreadable.
@@ -154,14 +137,17 @@ impl Reflector {
     async fn back_off(&mut self, cause: Break, handler: &mut impl WatchHandler) {
         // The client waits out such a pause. A command that a person waits for gives up instead.
         let is_told_to_wait = matches!(cause, Break::Busy(Error::Throttled(_))) && !self.query.lists_once;
-        let failing_since = self.failing_since.take().filter(|_| !is_told_to_wait).unwrap_or_else(Instant::now);
-        self.failing_since = Some(failing_since).filter(|_| !is_told_to_wait);
-        let is_lasting = failing_since.elapsed() >= PATIENCE;
+        self.failing_since = if is_told_to_wait { None } else { Some(self.failing_since.unwrap_or_else(Instant::now)) };
+        let is_lasting = self.failing_since.is_some_and(|since| since.elapsed() >= PATIENCE);
         let (keeps_position, mut longest) = (matches!(cause, Break::Busy(_)), PATIENCE);
         let (label, fault) = match cause {
             Break::Expired => ("expired", None),
             Break::Busy(error) => ("throttled", is_lasting.then(|| Fault::Unreachable(error.to_string()))),
             Break::Timeout => ("timeout", Some(Fault::Unreachable(Error::Timeout.to_string()))),
+            Break::TooLarge => {
+                self.retry = PATIENCE;
+                ("too_large", Some(Fault::Unreachable(Error::TooLarge.to_string())))
+            }
             Break::Fault(fault @ Fault::Unreachable(_)) => ("unreachable", is_lasting.then_some(fault)),
             Break::Fault(fault) => {
                 longest *= 2;
@@ -169,7 +155,9 @@ impl Reflector {
             }
         };
         metrics().count_watch_error(label);
-        self.position.take_if(|_| !keeps_position || fault.is_some());
+        if !keeps_position || fault.is_some() {
+            self.forget_position();
+        }
         match fault {
             Some(fault) => tell(handler, Change::Failed(fault)),
             None => self.interrupt(handler),
@@ -222,7 +210,7 @@ impl Reflector {
 
     async fn read_events(&mut self, body: Body, handler: &mut impl WatchHandler) -> Result<(), Error> {
         // No chunk is kept: it would pin a whole buffer of the connection for as long as the watch is idle.
-        let (mut chunks, mut line) = (body.into_data_stream(), Vec::new());
+        let (mut chunks, mut line) = (body.into_data_stream(), Buffer::default());
         let opened = Instant::now();
         loop {
             if self.owed.is_some() && opened.elapsed() >= CATCH_UP {
@@ -233,13 +221,17 @@ impl Reflector {
                 if is_resuming { opened + CATCH_UP } else { (opened + WATCH_TIME).max(Instant::now()) + PATIENCE };
             match timeout_at(deadline, chunks.next()).await {
                 Ok(Some(chunk)) => {
-                    let mut rest = &*chunk.map_err(|error| Error::transport(&error))?;
-                    while rest.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-                        self.read_event(&std::mem::take(&mut line), handler)?;
+                    let chunk = chunk.map_err(|error| Error::transport(&error))?;
+                    let mut rest = &*chunk;
+                    while let Some(end) = memchr::memchr(b'\n', rest) {
+                        line.push(&rest[..end])?;
+                        self.read_event(&line.take(), handler)?;
+                        rest = &rest[end + 1..];
                     }
+                    line.push(rest)?;
                 }
-                Ok(None) if line.is_empty() => return Ok(()),
-                Ok(None) => return self.read_event(&line, handler),
+                Ok(None) if line.bytes().is_empty() => return Ok(()),
+                Ok(None) => return self.read_event(line.bytes(), handler),
                 Err(_) if is_resuming => {}
                 Err(_) => return Err(Error::Timeout),
             }
@@ -274,6 +266,10 @@ impl Reflector {
 
 impl Position {
     async fn open_watch(&self, query: &Query) -> Result<Body, Break> {
+        // By then a restored server may have passed the position.
+        if self.unbroken_until.is_some_and(|until| until.elapsed() > PATIENCE) {
+            return Err(Break::Expired);
+        }
         let failed = |verb, error| Break::of(error, Some((verb, &self.resource, query.namespace.as_deref())));
         let (base, seconds, from) = (query.url(&self.resource), WATCH_TIME.as_secs(), encode(&self.resource_version));
         let url = format!("{base}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}");
@@ -305,6 +301,14 @@ async fn list(api: &Api, query: &Query, handler: &mut impl WatchHandler) -> Resu
     }
     let failed = |error| Break::of(error, Some(("list", &resource, namespace.as_deref())));
     let (url, accept) = (query.url(&resource), if is_whole { JSON } else { METADATA_LIST });
+    let position = |resource_version, unbroken_until| Position {
+        api: api.clone(),
+        resource: resource.clone(),
+        is_whole,
+        resource_version,
+        unbroken_until,
+        is_watched: false,
+    };
     let first = read_page(api, &url, accept, "", Paging::new()).await;
     // A Role can let a person get their own Namespace, but never list it.
     if let (Err(refusal), Some(name)) = (&first, &query.name)
@@ -314,34 +318,19 @@ async fn list(api: &Api, query: &Query, handler: &mut impl WatchHandler) -> Resu
         && let Ok(json) = api.read(&resource.object_url(None, name), JSON).await
     {
         tell(handler, Change::Present(&String::from_utf8_lossy(&json), None));
-        return Ok(Position {
-            api: api.clone(),
-            resource,
-            is_whole,
-            resource_version: String::new(),
-            unbroken_until: None,
-            is_watched: false,
-        });
+        return Ok(position(String::new(), None));
     }
     let (mut bytes, mut paging) = first.map_err(failed)?;
+    let mut this_page = String::new();
     loop {
-        let Page { metadata, items } = serde_json::from_slice(&bytes).map_err(|error| failed(error.into()))?;
-        let items = items.unwrap_or_default();
-        paging.was_read(bytes.len(), items.len(), metadata.remaining_item_count);
+        let (metadata, items) = paging.decode(&bytes, &this_page).map_err(failed)?;
         let take_in = take_in(items, handler);
         if metadata.next_page.is_empty() {
             take_in.await.map_err(failed)?;
-            let (resource_version, unbroken_until) = (metadata.resource_version, Some(Instant::now()));
-            return Ok(Position {
-                api: api.clone(),
-                resource,
-                is_whole,
-                resource_version,
-                unbroken_until,
-                is_watched: false,
-            });
+            return Ok(position(metadata.resource_version, Some(Instant::now())));
         }
-        let next = read_page(api, &url, accept, &metadata.next_page, paging);
+        this_page.clone_from(&metadata.next_page);
+        let next = read_page(api, &url, accept, &this_page, paging);
         ((bytes, paging), ()) = try_join(next, take_in).await.map_err(failed)?;
     }
 }
@@ -353,23 +342,4 @@ async fn take_in(items: Vec<&RawValue>, handler: &mut impl WatchHandler) -> Resu
         batch.iter().try_for_each(|item| handler.change(Change::Present(item.get(), None)))?;
     }
     Ok(())
-}
-
-async fn read_page(
-    api: &Api,
-    url: &str,
-    accept: &str,
-    from: &str,
-    mut paging: Paging,
-) -> Result<(Bytes, Paging), Error> {
-    let mut pauses = 0;
-    loop {
-        let url = format!("{url}limit={}&continue={}", paging.limit, encode(from));
-        match api.read_up_to(&url, accept, paging.most_bytes()).await {
-            Ok(Some(bytes)) => return Ok((bytes, paging)),
-            Ok(None) => paging.was_too_large(),
-            Err(Error::Throttled(_)) if pauses < PAUSES_PER_PAGE => pauses += 1,
-            Err(error) => return Err(error),
-        }
-    }
 }

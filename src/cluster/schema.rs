@@ -1,21 +1,38 @@
 //! What a kind's OpenAPI schema says of the fields that a rule writes.
 
-use std::collections::HashMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Api, Error, discovery::group_version_path, http::JSON};
+use super::{Cluster, discovery::group_version_path, http::JSON, pacing::jittered};
 use crate::{
-    plan::FieldSchema,
+    plan::{Constraints, FieldSchema},
     rule::{Destination, Kind, Layout},
 };
 
-/// `None` if the server has no schema for the kind, as in the moments after a CRD was created.
-pub async fn field_schemas(api: &Api, kind: &Kind, fields: &[Destination]) -> Result<Option<Vec<FieldSchema>>, Error> {
+/// The schema of a new CRD appears a moment after the CRD. After this many tries, labels stop waiting for it.
+const TRIES: u32 = 8;
+const RETRY: Duration = Duration::from_millis(500);
+
+/// In the order of `fields`. If the server gives none, they say so.
+pub async fn first_field_schemas(cluster: &Cluster, kind: &Kind, fields: &[Destination]) -> Vec<FieldSchema> {
+    for _ in 0..TRIES {
+        if let Some(schemas) = field_schemas(cluster, kind, fields).await {
+            return schemas;
+        }
+        tokio::time::sleep(jittered(RETRY)).await;
+    }
+    let misfit = format!("the server gives no OpenAPI v3 schema for {kind}, so no field can be written safely");
+    vec![FieldSchema { misfit: Some(misfit), ..FieldSchema::default() }; fields.len()]
+}
+
+/// `None` if the server cannot be asked, or has no schema for the kind.
+pub async fn field_schemas(cluster: &Cluster, kind: &Kind, fields: &[Destination]) -> Option<Vec<FieldSchema>> {
     let url = format!("/openapi/v3{}", group_version_path(&kind.name.group, &kind.version));
-    let bytes = api.read(&url, JSON).await?;
-    Ok(Document::deserialize(&mut serde_json::Deserializer::from_slice(&bytes))?.components.field_schemas(kind, fields))
+    let bytes = cluster.api().await.ok()?.read(&url, JSON).await.ok()?;
+    let document = Document::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).ok()?;
+    document.components.field_schemas(kind, fields)
 }
 
 #[derive(Deserialize)]
@@ -27,7 +44,7 @@ struct Document<'a> {
 #[derive(Deserialize)]
 struct Components<'a> {
     #[serde(borrow)]
-    schemas: HashMap<String, &'a RawValue>,
+    schemas: BTreeMap<String, &'a RawValue>,
 }
 
 fn is_free_form(node: &Value) -> bool {
@@ -77,8 +94,11 @@ impl Components<'_> {
     }
 
     fn describe(&self, root: &Value, field: &Destination) -> Result<FieldSchema, &'static str> {
-        let (mut node, mut atomic) = (root.clone(), None);
+        let (mut node, mut atomic, mut required_parent) = (root.clone(), None, None);
         for (depth, key) in field.path.keys().enumerate() {
+            if depth > 0 && Constraints::requires_more(&node, &[key]) {
+                required_parent = Some(field.path.prefix(depth));
+            }
             node = self.member(&node, key).ok_or("has no such field in its schema; correct fields[].to")?;
             if atomic.is_none() && node["x-kubernetes-map-type"] == "atomic" {
                 atomic = Some(field.path.prefix(depth + 1));
@@ -107,6 +127,7 @@ impl Components<'_> {
         if !is_map && !matches!(node["x-kubernetes-list-type"].as_str(), Some("map" | "set")) {
             atomic.get_or_insert_with(|| field.path.clone());
         }
-        Ok(FieldSchema { misfit: None, is_granular_map: is_map && atomic.is_none(), atomic })
+        let constraints = Constraints::new(&field.layout, &node, &items, required_parent);
+        Ok(FieldSchema { misfit: None, is_granular_map: is_map && atomic.is_none(), atomic, constraints })
     }
 }

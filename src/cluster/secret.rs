@@ -1,71 +1,23 @@
-//! Keeps a remote cluster's client in step with the Secret that holds its credentials.
+//! Keeps a remote cluster's client in step with the Secret that has its credentials.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::watch, time::sleep};
+use tokio::time::sleep;
 
 use super::{
     Change, Error, Fault, Query, Reflector, Resource, WatchHandler,
-    credentials::{Connector, Credentials, Link, SecretData},
+    credentials::{Connector, Credentials, SecretData},
     jittered,
+    link::SharedLink,
 };
-use crate::{object::GroupKind, rule::SecretKey};
+use crate::rule::SecretKey;
 
 const RETRY: Duration = Duration::from_secs(2);
-
-/// For a Secret that a rule selects. One watch on metadata serves its whole namespace, and feeds `versions`.
-pub(super) async fn keep_fetched(mut linker: Linker, mut versions: watch::Receiver<String>) {
-    let (connector, SecretKey { namespace, name, .. }) = (linker.connector.clone(), &linker.secret);
-    let url = Resource::known("v1", "Secret", "secrets", true).object_url(Some(namespace), name);
-    loop {
-        versions.mark_unchanged();
-        let fetched = match connector.api.get::<SecretData>(&url).await {
-            Ok(data) => {
-                linker.read(&data);
-                data.metadata.resource_version
-            }
-            Err(error) => {
-                match (&error, error.code()) {
-                    (_, Some(404)) => linker.set(Err(Fault::SecretGone)),
-                    (_, Some(403)) => linker.set(Err(Fault::SecretForbidden)),
-                    (Error::Throttled(_), _) => {}
-                    _ if linker.current.is_none() => linker.set(Err(Fault::of(&error, None))),
-                    _ => {}
-                }
-                sleep(jittered(RETRY)).await;
-                continue;
-            }
-        };
-        loop {
-            if versions.changed().await.is_err() {
-                return;
-            }
-            if *versions.borrow() != fetched {
-                break;
-            }
-        }
-    }
-}
-
-/// For a Secret that a rule names.
-pub(super) async fn keep_linked(mut linker: Linker, lists_once: bool) {
-    let query = Query {
-        kind: GroupKind::new("v1", "Secret"),
-        version: Some("v1".into()),
-        namespace: Some(linker.secret.namespace.clone()),
-        name: Some(linker.secret.name.clone()),
-        while_terminating: false,
-        lists_once,
-    };
-    Reflector::new(query).run(&linker.connector.api.clone(), &mut linker).await;
-}
 
 pub(super) struct Linker {
     secret: SecretKey,
     connector: Arc<Connector>,
-    link: watch::Sender<Link>,
-    /// The `resourceVersion` of the Secret that the link is true to.
-    linked_version: watch::Sender<String>,
+    link: Arc<SharedLink>,
     /// What the link was made from. A new link renews every watch of the cluster.
     current: Option<Result<Credentials, Fault>>,
     is_seen: bool,
@@ -73,13 +25,39 @@ pub(super) struct Linker {
 }
 
 impl Linker {
-    pub fn new(
-        secret: SecretKey,
-        connector: Arc<Connector>,
-        link: watch::Sender<Link>,
-        linked_version: watch::Sender<String>,
-    ) -> Self {
-        Self { secret, connector, link, linked_version, current: None, is_seen: false, has_led_to_cluster: false }
+    pub fn new(secret: SecretKey, connector: Arc<Connector>, link: Arc<SharedLink>) -> Self {
+        Self { secret, connector, link, current: None, is_seen: false, has_led_to_cluster: false }
+    }
+
+    /// A Secret that a rule names is watched. For those that it selects, one watch on metadata serves the namespace.
+    pub async fn run(mut self, lists_once: bool) {
+        let SecretKey { namespace, name, is_selected, .. } = self.secret.clone();
+        let api = self.connector.api.clone();
+        if !is_selected {
+            let query = Query { lists_once, ..Query::of(&Resource::of_secrets(), Some(&namespace), Some(&name)) };
+            match Reflector::new(query).run(&api, &mut self).await {}
+        }
+        let url = Resource::of_secrets().object_url(Some(&namespace), &name);
+        loop {
+            let announced = self.link.get().announced_version;
+            match api.get::<SecretData>(&url).await {
+                Ok(data) => {
+                    self.read(&data);
+                    let known = [&announced, &data.metadata.resource_version];
+                    self.link.wait_for(|link| (!known.contains(&&link.announced_version)).then_some(())).await;
+                }
+                Err(error) => {
+                    match (&error, error.code()) {
+                        (_, Some(404)) => self.set(Err(Fault::SecretGone)),
+                        (_, Some(403)) => self.set(Err(Fault::SecretForbidden)),
+                        (Error::Throttled(_), _) => {}
+                        _ if self.current.is_none() => self.set(Err(Fault::of(&error, None))),
+                        _ => {}
+                    }
+                    sleep(jittered(RETRY)).await;
+                }
+            }
+        }
     }
 
     fn read(&mut self, data: &SecretData) {
@@ -89,16 +67,17 @@ impl Linker {
             self.has_led_to_cluster = true;
             self.set(Credentials::read(data, &self.secret, &self.connector.plugins).map_err(Fault::BadKubeConfig));
         }
-        self.linked_version.send_replace(data.metadata.resource_version.clone());
+        self.link.change(|link| link.secret_version.clone_from(&data.metadata.resource_version));
     }
 
     fn set(&mut self, credentials: Result<Credentials, Fault>) {
         if self.current.as_ref() == Some(&credentials) {
             return;
         }
-        self.link.send_replace(match &credentials {
-            Ok(credentials) => self.connector.link(credentials),
-            Err(fault) => Link::Down(fault.clone()),
+        let api = credentials.clone().and_then(|credentials| self.connector.link(&credentials));
+        self.link.change(|link| {
+            link.api = Some(api);
+            link.number += 1;
         });
         self.current = Some(credentials);
     }

@@ -20,6 +20,17 @@ pub struct Query {
 }
 
 impl Query {
+    pub fn of(resource: &Resource, namespace: Option<&str>, name: Option<&str>) -> Self {
+        Self {
+            kind: resource.kind.name.clone(),
+            version: Some(resource.kind.version.clone()),
+            namespace: namespace.map(str::to_owned),
+            name: name.map(str::to_owned),
+            while_terminating: false,
+            lists_once: false,
+        }
+    }
+
     /// Ready for further parameters to be appended.
     pub(super) fn url(&self, resource: &Resource) -> String {
         let name = self.name.as_ref().map(|name| format!("fieldSelector=metadata.name%3D{}&", encode(name)));
@@ -46,6 +57,12 @@ pub trait WatchHandler {
     fn change(&mut self, change: Change) -> serde_json::Result<()>;
 }
 
+/// Reads only the metadata of an object, and of that only what `M` has.
+#[derive(Deserialize)]
+pub struct WithMetadata<M> {
+    pub metadata: M,
+}
+
 /// One revision of one object.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -57,11 +74,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(json: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Identity,
-        }
-        serde_json::from_str(json).map(|object: Object| object.metadata)
+        Ok(serde_json::from_str::<WithMetadata<Self>>(json)?.metadata)
     }
 
     pub fn key(&self) -> ObjectKey {

@@ -4,17 +4,19 @@
 //! `resourceVersion`, so it cannot overwrite what the plan has not seen. The one exception is an apply without force,
 //! which the server itself refuses if it would overwrite anything.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
-use http::Method;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Access, Api, Error, Fault, MERGE_PATCH, Purpose, Resource,
-    http::{APPLY_PATCH, JSON, METADATA, encode},
+    Access, Api, Error, Fault, Patch, PatchKind, Purpose, Resource, WithMetadata, clock,
+    http::{JSON, METADATA},
     redact::{redact, synced_values},
 };
 use crate::{
@@ -58,13 +60,13 @@ impl WriteError {
 }
 
 pub struct TargetWrite<'a> {
-    pub api: &'a Api,
+    pub request: &'a Request,
     pub access: &'a Access,
-    pub resource: &'a Resource,
+    pub resource: Arc<Resource>,
     pub rule: &'a RuleId,
     pub target: &'a Snapshot,
     /// To keep out of any message.
-    pub values: &'a [Str],
+    pub values: Vec<Str>,
     /// Sends an apply without force and without `resourceVersion`.
     pub is_unconditional: bool,
     /// Whether the answer is to have the whole object, rather than its metadata.
@@ -73,64 +75,50 @@ pub struct TargetWrite<'a> {
 
 impl TargetWrite<'_> {
     /// Returns the JSON of the target as it then is.
-    pub async fn send(&self, request: Request) -> Result<Bytes, WriteError> {
+    pub async fn send(&self, api: &Api) -> Result<Bytes, WriteError> {
         let url = self.resource.object_url(self.target.key.namespace(), self.target.key.name());
-        let is_unconditional = self.is_unconditional && matches!(request, Request::Apply(_));
-        let (content_type, options, mut body) = match request {
-            Request::Apply(mut body) => {
+        let managed_fields = match self.request {
+            Request::Apply(_) | Request::Patch(_) => Vec::new(),
+            Request::Disown(_) | Request::Trim { .. } => self.managed_fields(api, &url).await?,
+        };
+        let accept = if self.needs_body { JSON } else { METADATA };
+        api.patch(&url, &self.patch(managed_fields), accept).await.map_err(|error| self.classify(&error, "patch"))
+    }
+
+    /// `managed_fields` are the target's. Only a request that takes claims away needs them.
+    pub fn patch(&self, managed_fields: Vec<Value>) -> Patch {
+        let is_ours = |entry: &Value| is_entry_of(entry, &self.rule.manager);
+        let (kind, mut body) = match self.request {
+            Request::Apply(body) => {
+                let mut body = body.clone();
                 body["apiVersion"] = json!(self.resource.kind.api_version());
                 body["kind"] = json!(self.resource.kind.name.kind);
                 body["metadata"]["name"] = json!(self.target.key.name());
-                // An apply refuses unknown fields in any case. Validating only makes the server parse it twice.
-                let options =
-                    if is_unconditional { "fieldValidation=Ignore" } else { "force=true&fieldValidation=Ignore" };
-                (APPLY_PATCH, options, body)
+                (if self.is_unconditional { PatchKind::Apply } else { PatchKind::ForcedApply }, body)
             }
-            Request::Patch(body) => (MERGE_PATCH, "fieldValidation=Strict", body),
+            Request::Patch(body) => (PatchKind::StrictMerge, body.clone()),
             Request::Disown(claims) => {
-                let is_rival =
-                    |entry: &Value| entry["manager"].as_str().is_some_and(|name| name.starts_with(MANAGER_PREFIX));
-                let is_chosen = |entry: &Value| is_entry_of(entry, &self.rule.manager) || !is_rival(entry);
-                (MERGE_PATCH, "fieldValidation=Ignore", self.without_claims(&url, is_chosen, &claims).await?)
+                let is_rules =
+                    |entry: &Value| entry["manager"].as_str().is_some_and(|it| it.starts_with(MANAGER_PREFIX));
+                (PatchKind::Merge, taking_claims(managed_fields, |entry| is_ours(entry) || !is_rules(entry), claims))
             }
             Request::Trim { claims, removes_record } => {
-                let mut body =
-                    self.without_claims(&url, |entry| is_entry_of(entry, &self.rule.manager), &claims).await?;
-                if removes_record {
+                let mut body = taking_claims(managed_fields, is_ours, claims);
+                if *removes_record {
                     body["metadata"]["annotations"][&*self.rule.record_key] = Value::Null;
                 }
-                (MERGE_PATCH, "fieldValidation=Ignore", body)
+                (PatchKind::Merge, body)
             }
         };
         body["metadata"]["uid"] = json!(self.target.uid);
-        if !is_unconditional {
+        if kind != PatchKind::Apply {
             body["metadata"]["resourceVersion"] = json!(self.target.resource_version);
         }
-        let url = format!("{url}?fieldManager={}&{options}", encode(&self.rule.manager));
-        let accept = if self.needs_body { JSON } else { METADATA };
-        let answer = self.api.write_accepting(accept, Method::PATCH, &url, content_type, &body).await;
-        answer.map_err(|error| self.classify(&error, "patch"))
-    }
-
-    async fn without_claims(
-        &self,
-        url: &str,
-        is_chosen: impl Fn(&Value) -> bool,
-        claims: &[Claim],
-    ) -> Result<Value, WriteError> {
-        let mut managers = without_claims(self.managed_fields(url).await?, is_chosen, claims);
-        if managers.is_empty() {
-            managers.push(json!({})); // An empty list would mean "no change".
-        }
-        Ok(json!({"metadata": {"managedFields": managers}}))
+        Patch { manager: self.rule.manager.clone(), kind, body }
     }
 
     /// The cache has only a digest of them.
-    async fn managed_fields(&self, url: &str) -> Result<Vec<Value>, WriteError> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
-        }
+    async fn managed_fields(&self, api: &Api, url: &str) -> Result<Vec<Value>, WriteError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Metadata {
@@ -139,20 +127,20 @@ impl TargetWrite<'_> {
             managed_fields: Vec<Value>,
         }
         let read = async {
-            self.api.may_write()?;
-            Ok(serde_json::from_slice::<Object>(&self.api.read(url, METADATA).await?)?)
+            api.may_write()?;
+            Ok(serde_json::from_slice::<WithMetadata<Metadata>>(&api.read(url, METADATA).await?)?)
         };
         let Metadata { resource_version, managed_fields } =
             read.await.map_err(|error| self.classify(&error, "get"))?.metadata;
         if *resource_version == *self.target.resource_version { Ok(managed_fields) } else { Err(WriteError::stale()) }
     }
 
-    fn classify(&self, error: &Error, verb: &'static str) -> WriteError {
+    pub fn classify(&self, error: &Error, verb: &'static str) -> WriteError {
         let plain = |class| WriteError::new(class, error.to_string());
         let status = match error {
             Error::Refused(status) => status,
             Error::Throttled(until) => return plain(RetryClass::NotBefore(*until)),
-            Error::Fenced => return plain(RetryClass::NotBefore(Instant::now() + FENCE_RETRY)),
+            Error::Fenced => return plain(RetryClass::NotBefore(clock::now() + FENCE_RETRY)),
             _ => return plain(RetryClass::Transient),
         };
         let explained = |class| {
@@ -169,15 +157,33 @@ impl TargetWrite<'_> {
             409 => WriteError::stale(),
             422 if is_about_uid(status) => WriteError::stale(),
             403 if lacks_right(verb) || lacks_right("impersonate") => {
-                let fault = Fault::of(error, Some((verb, self.resource, self.target.key.namespace())));
+                let fault = Fault::of(error, Some((verb, &self.resource, self.target.key.namespace())));
                 let condition = fault.describe(self.access, &self.resource.kind, Purpose::Target);
                 WriteError { class: RetryClass::Refused, note: Note::of_target(condition.reason, condition.message) }
+            }
+            // The chart's own policy. Its words could be taken for values, and hidden.
+            403 if status.message.ends_with("rbac.extraTargets") => {
+                let message = format!(
+                    "the chart's policy lets metasync change only labels and annotations; to let it change more, add to \
+                     the chart value rbac.extraTargets: [{{apiGroups: [{:?}], resources: [{:?}]}}]",
+                    &*self.resource.kind.name.group, self.resource.plural
+                );
+                WriteError::new(RetryClass::Refused, message)
             }
             401 | 408 | 429 | 502..=504 => plain(RetryClass::Transient),
             500.. => explained(RetryClass::Transient),
             _ => explained(RetryClass::Refused),
         }
     }
+}
+
+/// A merge patch that takes the claims from the chosen entries.
+fn taking_claims(managed_fields: Vec<Value>, is_chosen: impl Fn(&Value) -> bool, claims: &[Claim]) -> Value {
+    let mut managers = without_claims(managed_fields, is_chosen, claims);
+    if managers.is_empty() {
+        managers.push(json!({})); // An empty list would mean "no change".
+    }
+    json!({"metadata": {"managedFields": managers}})
 }
 
 fn is_about_uid(status: &Status) -> bool {

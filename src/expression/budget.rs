@@ -30,6 +30,10 @@ impl Budget {
         self.steps
     }
 
+    pub fn bytes_left(&self) -> usize {
+        self.bytes
+    }
+
     pub fn steps(&mut self, count: usize) -> Result<(), Stop> {
         self.steps = self.steps.checked_sub(count).ok_or(Stop::Error(EvalError::Limit("step")))?;
         Ok(())

@@ -26,7 +26,7 @@ pub fn load<'a>(snapshot: &Snapshot, path: &Path, budget: &mut Budget) -> Evalua
     }
     let annotations = path.ends_with(&["annotations"]);
     if let Some(entries) = snapshot.metadata_map(path) {
-        budget.items(entries.iter().count())?;
+        budget.items(entries.len())?;
         let shown = entries.iter().filter(|(key, _)| !(annotations && is_hidden(key)));
         return Ok(Value::Map(Rc::new(shown.map(|(k, v)| (Key::Text(k.clone()), Value::Text(v.clone()))).collect())));
     }

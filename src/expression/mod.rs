@@ -1,7 +1,7 @@
 //! CEL expressions over snapshots.
 //!
-//! The parser and evaluator are our own, because a tenant writes the text: the `cel` crate has no cost limit, iterates
-//! maps in random order, and panics on some input. The tests compare the results with those of `kube-cel`.
+//! The parser and evaluator are our own, because a tenant writes the text: the `cel` crate has no limit on memory,
+//! iterates maps in random order, and quotes values in its errors. The tests compare the results with those of `kube-cel`.
 
 mod budget;
 mod costs;
@@ -25,5 +25,5 @@ mod value;
 
 pub use costs::Costs;
 pub use evaluate::Inputs;
-pub use program::{Expression, Outcome};
+pub use program::{Evaluated, Expression};
 pub use tree::Variable;

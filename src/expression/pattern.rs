@@ -2,8 +2,7 @@
 
 use regex_automata::{
     Input,
-    meta::Regex,
-    nfa::thompson::{NFA, WhichCaptures},
+    nfa::thompson::{NFA, State, WhichCaptures, pikevm::PikeVM},
     util::syntax,
 };
 
@@ -14,14 +13,14 @@ use super::{
     value::{Evaluated, Value, mismatch},
 };
 
-const MAX_BYTES: usize = 64 << 10;
+const MAX_BYTES: usize = 512 << 10;
 const MAX_UNICODE_CLASSES: usize = 8;
-const TOO_LARGE: &str = "the regular expression passes the size limit of 64 KiB when compiled";
+const TOO_LARGE: &str = "the regular expression passes the size limit of 512 KiB when compiled";
 
 #[derive(Debug)]
 pub struct Pattern {
-    regex: Regex,
-    /// At worst, a search visits each state for each byte.
+    regex: PikeVM,
+    /// At worst, a search visits so many states for each byte.
     states: usize,
 }
 
@@ -31,12 +30,15 @@ impl Pattern {
         // Folding the case of a wide Unicode class takes milliseconds.
         let config = syntax::Config::new().unicode(!ignores_case).utf8(!ignores_case).nest_limit(24);
         let tree = syntax::parse_with(&text, &config).or(Err("the regular expression is not valid"))?;
-        let limit = NFA::config().nfa_size_limit(Some(MAX_BYTES));
-        let states = NFA::compiler().configure(limit).build_from_hir(&tree).or(Err(TOO_LARGE))?.states().len();
-        let config = Regex::config().utf8_empty(!ignores_case).hybrid(false).backtrack(false).onepass(false);
+        let config = NFA::config().nfa_size_limit(Some(MAX_BYTES)).utf8(!ignores_case);
         let config = config.which_captures(WhichCaptures::Implicit);
-        let regex = Regex::builder().configure(config).build_from_hir(&tree).or(Err(TOO_LARGE))?;
-        Ok(Self { regex, states })
+        let automaton = NFA::compiler().configure(config).build_from_hir(&tree).or(Err(TOO_LARGE))?;
+        let states = automaton.states().iter().filter(|state| !is_within_character(state)).count();
+        Ok(Self { regex: PikeVM::new_from_nfa(automaton).or(Err(TOO_LARGE))?, states })
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<NFA>() + 1024 + self.regex.get_nfa().memory_usage()
     }
 
     pub fn search<'a>(&self, function: Function, operands: &[Value<'a>], budget: &mut Budget) -> Evaluated<'a> {
@@ -45,9 +47,11 @@ impl Pattern {
             [Value::Text(text), Value::Int(limit)] => (text.as_bytes(), usize::try_from(*limit).unwrap_or(usize::MAX)),
             _ => return Err(mismatch(function.name(), operands)),
         };
-        let find = |start: usize, budget: &mut Budget| {
+        budget.scan(self.regex.get_nfa().states().len())?;
+        let mut cache = self.regex.create_cache();
+        let mut find = |start: usize, budget: &mut Budget| {
             budget.steps(4 + self.states.saturating_mul(text.len() - start + 1) / 4)?;
-            Ok::<_, Stop>(self.regex.find(Input::new(text).range(start..)).map(|found| found.range()))
+            Ok::<_, Stop>(self.regex.find(&mut cache, Input::new(text).range(start..)).map(|found| found.range()))
         };
         let copy = |range, budget: &mut Budget| Value::text(&String::from_utf8_lossy(&text[range]), budget);
         match function {
@@ -69,6 +73,16 @@ impl Pattern {
             }
         }
     }
+}
+
+/// A class has many states for the later bytes of its characters, but is in only one of them at a time.
+fn is_within_character(state: &State) -> bool {
+    let transitions = match state {
+        State::ByteRange { trans } => std::slice::from_ref(trans),
+        State::Sparse(sparse) => &sparse.transitions,
+        _ => return false,
+    };
+    transitions.iter().all(|transition| transition.start >= 0x80 && transition.end < 0xc0)
 }
 
 /// Spells out what RE2 reads differently: `\d`, `\w`, `\s` and `\b` are ASCII, and classes have no set operations.

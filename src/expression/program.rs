@@ -11,6 +11,8 @@ use super::{
 use crate::object::{Path, Str};
 
 const MAX_LENGTH: usize = 4096;
+/// Each step of a path may take a node of a B-tree.
+const STEP_BYTES: usize = 900;
 
 /// A compiled expression, cheap to clone.
 #[derive(Clone)]
@@ -24,7 +26,7 @@ struct Program {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Evaluated {
     /// A string, or a number as its JSON text.
     Text(Str),
     Bool(bool),
@@ -51,6 +53,12 @@ impl Expression {
         &self.0.text
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let steps: usize = self.reads().iter().map(|(_, path)| path.steps().len()).sum();
+        size_of::<Program>() + self.text().len() + self.0.root.bytes() + (self.0.roots.len() + steps) * STEP_BYTES
+    }
+
     /// Every path that an evaluation can see, sorted. Those of `sources` are paths in each element.
     pub fn reads(&self) -> &[(Variable, Path)] {
         &self.0.reads
@@ -61,21 +69,21 @@ impl Expression {
     }
 
     #[cfg(test)]
-    pub fn evaluate(&self, inputs: &Inputs) -> Result<Outcome, EvalError> {
+    pub fn evaluate(&self, inputs: &Inputs) -> Result<Evaluated, EvalError> {
         let costs = Costs::default();
         costs.allow_for(inputs.sources.len());
         self.evaluate_within(inputs, &costs)
     }
 
-    pub fn evaluate_within(&self, inputs: &Inputs, costs: &Costs) -> Result<Outcome, EvalError> {
+    pub fn evaluate_within(&self, inputs: &Inputs, costs: &Costs) -> Result<Evaluated, EvalError> {
         match costs.charge(Arc::as_ptr(&self.0).addr(), |budget| evaluate(&self.0.root, &self.0.roots, inputs, budget))
         {
-            Ok(Value::Null) | Err(Stop::Missing) => Ok(Outcome::Nothing),
-            Ok(Value::Bool(value)) => Ok(Outcome::Bool(value)),
-            Ok(Value::Text(text)) => Ok(Outcome::Text(text)),
-            Ok(Value::Int(number)) => Ok(Outcome::Text(number.to_string().into())),
+            Ok(Value::Null) | Err(Stop::Missing) => Ok(Evaluated::Nothing),
+            Ok(Value::Bool(value)) => Ok(Evaluated::Bool(value)),
+            Ok(Value::Text(text)) => Ok(Evaluated::Text(text)),
+            Ok(Value::Int(number)) => Ok(Evaluated::Text(number.to_string().into())),
             Ok(Value::Double(number)) if number.is_finite() => {
-                Ok(Outcome::Text(serde_json::Value::from(number).to_string().into()))
+                Ok(Evaluated::Text(serde_json::Value::from(number).to_string().into()))
             }
             Ok(other) => Err(EvalError::Result(other.kind())),
             Err(Stop::Error(error)) => Err(error),

@@ -106,6 +106,16 @@ impl Node {
         }
     }
 
+    /// The memory that it takes, besides its own place among its parent's operands.
+    pub fn bytes(&self) -> usize {
+        let own = match &self.kind {
+            Kind::Text(text) => text.len() + 16,
+            Kind::Search(_, pattern) => pattern.bytes(),
+            _ => 0,
+        };
+        own + self.operands.capacity() * size_of::<Self>() + self.operands.iter().map(Self::bytes).sum::<usize>()
+    }
+
     pub fn uses(&self, variable: Variable) -> bool {
         matches!(self.kind, Kind::Variable(own) if own == variable) || self.operands.iter().any(|n| n.uses(variable))
     }

@@ -27,6 +27,10 @@ impl Entries {
         self.values.get(self.keys.binary_search_by(|candidate| (**candidate).cmp(key)).ok()?)
     }
 
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Str, &Str)> {
         self.keys.iter().zip(self.values.iter())
     }

@@ -8,11 +8,13 @@ use std::{
     sync::LazyLock,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Claim, Entries, GroupKind, Manager, ObjectKey, Path, Projection, Snapshot, Str, WHOLE_OBJECT_KEYS, intern, json,
+    Claim, Entries, GroupKind, LAST_APPLIED, Manager, ObjectKey, Path, Projection, Snapshot, Str, WHOLE_OBJECT_KEYS,
+    declared, intern, json,
     managers::{self, ManagedFields},
     record,
     snapshot::{LONG_VALUE, OWN_KEY, OWNERS, Owner, digest},
@@ -33,6 +35,8 @@ struct Metadata<'a> {
     namespace: Option<String>,
     uid: Box<str>,
     resource_version: Box<str>,
+    #[serde(borrow)]
+    creation_timestamp: Option<&'a RawValue>,
     deletion_timestamp: Option<serde::de::IgnoredAny>,
     #[serde(borrow)]
     labels: Option<&'a RawValue>,
@@ -63,11 +67,12 @@ impl<'a> Excerpt<'a> {
     pub fn of(json: &'a str, api_version: &str, kind: &str, projection: &'a Projection) -> serde_json::Result<Self> {
         let root: json::Members = serde_json::from_str(json)?;
         let metadata = root.get("metadata").ok_or_else(|| serde::de::Error::missing_field("metadata"))?;
+        let mut parsed = json::Parsed::default();
         let body = projection.values.iter().filter_map(|path| {
             let value = match &**path.text() {
                 "apiVersion" => serde_json::Value::from(api_version).to_string().into(),
                 "kind" => serde_json::Value::from(kind).to_string().into(),
-                _ => json::descend(&root, path)?,
+                _ => json::descend_among(&root, path, &mut parsed)?,
             };
             Some((path, value))
         });
@@ -76,6 +81,13 @@ impl<'a> Excerpt<'a> {
 
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(self.metadata.namespace.as_deref(), &self.metadata.name)
+    }
+
+    /// The memory that its paths would take in a store with so many indexes. Paths may overlap, and each element of a
+    /// list may be filed in each index, so this can be many times the size of the object.
+    pub fn body_bytes(&self, indexes: usize) -> usize {
+        let copies = |path: &Path| if path.has_wildcard() { 1 + 12 * indexes } else { 1 };
+        self.body.iter().map(|(path, json)| json.len() * copies(path)).sum()
     }
 
     /// The same for two revisions whose snapshots differ only in `resourceVersion`, as after most updates of a status.
@@ -107,7 +119,11 @@ impl<'a> Excerpt<'a> {
             uid: intern(&owner.uid),
             is_controller: owner.controller == Some(true),
         });
+        let created =
+            metadata.creation_timestamp.and_then(|json| json.get().trim_matches('"').parse::<Timestamp>().ok());
         Ok(Snapshot {
+            created: created.and_then(|time| time.as_second().try_into().ok()).unwrap_or(u32::MAX),
+            declared: declared::keys(annotations.get(LAST_APPLIED).map(String::as_str), key.name(), maps),
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             is_terminating: metadata.deletion_timestamp.is_some(),
@@ -139,7 +155,7 @@ fn trim_annotations(
         let records = annotations.iter().filter(|(name, _)| name.starts_with(record::PREFIX));
         records.flat_map(|(_, text)| text.split('"')).collect::<BTreeSet<_>>()
     });
-    let may_be_held = |key: &str| {
+    let may_be_owned = |key: &str| {
         let claim = Claim::on_key(Path::annotations(), key);
         managers.iter().any(|manager| manager.is_rule && manager.owns(&claim)) || recorded.contains(key)
     };
@@ -148,7 +164,7 @@ fn trim_annotations(
             Str::default()
         } else if key.starts_with(record::PREFIX) {
             intern(&value.replacen(object.as_str(), OWN_KEY, 1))
-        } else if value.len() <= LONG_VALUE || projection.long_annotations || may_be_held(key) {
+        } else if value.len() <= LONG_VALUE || projection.long_annotations || may_be_owned(key) {
             intern(value)
         } else {
             intern(&digest(value))

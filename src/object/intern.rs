@@ -4,7 +4,10 @@ use std::{
     borrow::Borrow,
     collections::HashSet,
     hash::Hash,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
@@ -13,6 +16,15 @@ use parking_lot::Mutex;
 pub type Str = arcstr::ArcStr;
 
 const SMALLEST_SWEEP: usize = 4096;
+/// A few large values that keep changing would otherwise pile up between two sweeps.
+const MOST_UNSWEPT_BYTES: usize = 8 << 20;
+
+/// Added to any pool since all were swept.
+static ADDED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+pub fn is_sweep_due() -> bool {
+    ADDED_BYTES.load(Ordering::Relaxed) > MOST_UNSWEPT_BYTES
+}
 
 pub(super) trait Counted: Clone + Hash + Eq {
     fn has_other_users(&self) -> bool;
@@ -65,6 +77,7 @@ impl<T: Counted> Pool<T> {
         if shared.values.len() >= shared.sweep_at {
             shared.sweep();
         }
+        ADDED_BYTES.fetch_add(size_of_val(value), Ordering::Relaxed);
         let value = T::from(value);
         shared.values.insert(value.clone());
         value
@@ -86,6 +99,7 @@ pub fn intern_list(list: &[Str]) -> Arc<[Str]> {
 pub(super) fn sweep() {
     LISTS.sweep();
     STRINGS.sweep();
+    ADDED_BYTES.store(0, Ordering::Relaxed);
 }
 
 #[cfg(test)]

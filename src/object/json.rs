@@ -22,14 +22,38 @@ pub fn items(json: &str) -> Option<Vec<&RawValue>> {
 
 /// The text of the value at `path`. A `null` counts as absent. For a path with `[*]`, it is a list of all the values.
 pub fn descend<'a>(root: &Members<'a>, path: &Path) -> Option<Cow<'a, str>> {
+    descend_among(root, path, &mut Parsed::default())
+}
+
+/// The large maps and lists of one text, by their address, since a thousand paths may lead through each.
+#[derive(Default)]
+pub(super) struct Parsed<'a> {
+    maps: BTreeMap<usize, Option<Members<'a>>>,
+    lists: BTreeMap<usize, Option<Vec<&'a RawValue>>>,
+}
+
+impl<'a> Parsed<'a> {
+    fn below(&mut self, node: &'a RawValue, step: &Step) -> Vec<&'a RawValue> {
+        const LARGE: usize = 4096;
+        let (json, mut passing) = (node.get(), Self::default());
+        let kept = if json.len() > LARGE { self } else { &mut passing };
+        if let Step::Key(key) = step {
+            let map = kept.maps.entry(json.as_ptr().addr()).or_insert_with(|| members(json));
+            return map.iter().filter_map(|map| map.get(&**key).copied()).collect();
+        }
+        let list = kept.lists.entry(json.as_ptr().addr()).or_insert_with(|| items(json)).as_deref().unwrap_or_default();
+        match step {
+            Step::Index(index) => list.get(*index).copied().into_iter().collect(),
+            _ => list.to_vec(),
+        }
+    }
+}
+
+pub(super) fn descend_among<'a>(root: &Members<'a>, path: &Path, parsed: &mut Parsed<'a>) -> Option<Cow<'a, str>> {
     let (first, rest) = path.steps().split_first()?;
-    let below = |node: &'a RawValue, step: &Step| match step {
-        Step::Key(key) => members(node.get()).and_then(|mut members| members.remove(&**key)).into_iter().collect(),
-        Step::Index(index) => items(node.get()).and_then(|items| items.get(*index).copied()).into_iter().collect(),
-        Step::Any => items(node.get()).unwrap_or_default(),
-    };
     let top = vec![*root.get(&**first.key()?)?];
-    let found = rest.iter().fold(top, |nodes, step| nodes.into_iter().flat_map(|node| below(node, step)).collect());
+    let found =
+        rest.iter().fold(top, |nodes, step| nodes.into_iter().flat_map(|node| parsed.below(node, step)).collect());
     if path.has_wildcard() {
         return serde_json::to_string(&found).ok().map(Cow::Owned);
     }

@@ -15,6 +15,7 @@ use serde_json::{Value, value::RawValue};
 use super::{Path, Str, intern, intern::Pool, json};
 
 pub const MANAGER_PREFIX: &str = "metasync/";
+pub const HELM: &str = "helm";
 
 pub(super) static MANAGERS: Pool<Arc<[Manager]>> = Pool::new();
 
@@ -33,7 +34,7 @@ impl Claim {
         Self { parent: map.text().clone(), member: ["f:", key].concat().into() }
     }
 
-    fn shared(parent: &Path, member: &str) -> Self {
+    pub(super) fn shared(parent: &Path, member: &str) -> Self {
         Self { parent: parent.text().clone(), member: intern(member) }
     }
 

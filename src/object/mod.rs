@@ -1,8 +1,9 @@
 //! What is kept of a Kubernetes object.
 //!
 //! A [`Snapshot`] has the object's identity, labels, annotations and owners, who manages which key, and the values
-//! at the paths that a [`Projection`] names. A [`Record`] is the annotation in which a rule lists the keys it holds.
+//! at the paths that a [`Projection`] names. A [`Record`] is the annotation in which a rule lists the keys it owns.
 
+mod declared;
 mod entries;
 mod excerpt;
 mod intern;
@@ -16,16 +17,17 @@ mod snapshot;
 
 pub use entries::Entries;
 pub use excerpt::Excerpt;
-pub use intern::{Str, intern, intern_list};
+pub use intern::{Str, intern, intern_list, is_sweep_due};
 pub use key::{GroupKind, ObjectKey};
-pub use managers::{Claim, MANAGER_PREFIX, Manager, is_entry_of, without_claims};
+pub use managers::{Claim, HELM, MANAGER_PREFIX, Manager, is_entry_of, without_claims};
 pub use path::{Path, Step};
 pub use reached::Reached;
 pub use record::Record;
-pub use snapshot::{Owner, Projection, Snapshot, WHOLE_OBJECT_KEYS, same_value};
+pub use snapshot::{LAST_APPLIED, Owner, Projection, Snapshot, WHOLE_OBJECT_KEYS, same_value};
 
 /// Frees what no object uses any more.
 pub fn sweep_interned() {
+    declared::DECLARED.sweep();
     managers::MANAGERS.sweep();
     snapshot::OWNERS.sweep();
     intern::sweep();

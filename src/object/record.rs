@@ -1,4 +1,4 @@
-//! The annotation in which a rule lists the keys that it holds on an object. `docs/ownership.md` gives the format,
+//! The annotation in which a rule lists the keys that it owns on an object. `docs/ownership.md` gives the format,
 //! which every later release must read.
 
 use std::{
@@ -15,6 +15,9 @@ pub const PREFIX: &str = "applied.metasync.dev/";
 const VERSION: u64 = 1;
 /// Up to this many keys, going through them is quicker than an index.
 const FEW: usize = 8;
+/// How Kubernetes makes a name from `generateName`.
+const MAX_NAME_PREFIX: usize = 58;
+const NAME_SUFFIX: usize = 5;
 
 /// The first 16 hex digits of a SHA-256, as a number.
 pub fn digest(text: &str) -> u64 {
@@ -26,18 +29,29 @@ pub fn object_name(kind: &GroupKind, key: &ObjectKey) -> String {
     [&kind.group, &kind.kind, key.as_str()].join("/")
 }
 
+/// The name by which a record knows an object whose name the server has yet to generate.
+pub fn generated_name(prefix: &str) -> String {
+    prefix.chars().take(MAX_NAME_PREFIX).chain(['*']).collect()
+}
+
+/// Whether `recorded`, the name in a record, means this object.
+pub fn names(recorded: &str, object: &str) -> bool {
+    let suffix = recorded.strip_suffix('*').and_then(|prefix| object.strip_prefix(prefix));
+    recorded == object || suffix.is_some_and(|suffix| suffix.len() == NAME_SUFFIX)
+}
+
 /// The digests of the objects that a key has come through, its origin first. Empty for a literal.
 pub type Trail = Vec<Str>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HeldValue {
+pub struct OwnedValue {
     pub value: Str,
     pub trail: Trail,
     /// The rule no longer wants the key, and any other rule may take it over.
     pub offered: bool,
     pub found: Option<Arc<Found>>,
     /// No field manager of the rule owns the key, so that anyone may set it without a conflict.
-    pub is_unowned: bool,
+    pub is_unmanaged: bool,
 }
 
 /// As a record has it.
@@ -60,8 +74,8 @@ pub struct Found {
 pub struct Record {
     v: u64,
     hash: String,
-    object: String,
-    pub held: Vec<Held>,
+    pub object: String,
+    pub held: Vec<RecordedKeys>,
     /// The digest of the name of the Secret whose metadata the values depend on. Another may lead to the same object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Str>,
@@ -73,7 +87,7 @@ pub struct Record {
 /// The keys of one path that came the same way.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
-pub struct Held {
+pub struct RecordedKeys {
     pub path: Str,
     pub keys: Vec<Str>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -89,7 +103,7 @@ pub struct Held {
     pub unowned: BTreeMap<Str, Str>,
 }
 
-impl Held {
+impl RecordedKeys {
     pub fn found(&self, key: &str) -> Option<Found> {
         let digest = self.found.get(key)?.clone();
         Some(Found { digest, source: self.via.last().cloned(), from: self.found_from.get(key).cloned() })
@@ -105,27 +119,27 @@ pub enum Unusable {
 }
 
 impl Record {
-    /// `holds` are (path, key, hold). A rule that holds nothing has no record.
-    pub fn new(object: &str, holds: &[(&Str, &Str, &HeldValue)]) -> Option<Self> {
+    /// `all_owned` are (path, key, value). A rule that owns nothing has no record.
+    pub fn new(object: &str, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<Self> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for &(path, key, hold) in holds {
-            groups.entry((path, &hold.trail, hold.offered)).or_default().push((key, hold));
+        for &(path, key, owned) in all_owned {
+            groups.entry((path, &owned.trail, owned.offered)).or_default().push((key, owned));
         }
         let held = groups.into_iter().map(|((path, via, offered), mut keys)| {
             keys.sort_by_key(|(key, _)| *key);
-            let found = || keys.iter().filter_map(|&(key, hold)| Some((key.clone(), hold.found.as_ref()?)));
-            let unowned = keys.iter().filter(|(_, hold)| hold.is_unowned);
-            Held {
+            let found = || keys.iter().filter_map(|&(key, owned)| Some((key.clone(), owned.found.as_ref()?)));
+            let unowned = keys.iter().filter(|(_, owned)| owned.is_unmanaged);
+            RecordedKeys {
                 path: path.clone(),
                 keys: keys.iter().map(|&(key, _)| key.clone()).collect(),
                 via: via.clone(),
                 offered,
                 found: found().map(|(key, found)| (key, found.digest.clone())).collect(),
                 found_from: found().filter_map(|(key, found)| Some((key, found.from.clone()?))).collect(),
-                unowned: unowned.map(|&(key, hold)| (key.clone(), value_digest(&hold.value))).collect(),
+                unowned: unowned.map(|&(key, owned)| (key.clone(), value_digest(&owned.value))).collect(),
             }
         });
-        let hash = applied_hash(holds.iter().map(|(path, key, hold)| (&***path, &***key, &*hold.value)));
+        let hash = applied_hash(all_owned.iter().map(|(path, key, owned)| (&***path, &***key, &*owned.value)));
         let record = Self {
             v: VERSION,
             hash: format!("{hash:016x}"),
@@ -134,7 +148,7 @@ impl Record {
             through: None,
             index: OnceLock::new(),
         };
-        (!holds.is_empty()).then_some(record)
+        (!all_owned.is_empty()).then_some(record)
     }
 
     pub fn read(text: &str, object: &str) -> Result<Self, Unusable> {
@@ -145,9 +159,9 @@ impl Record {
             object: serde_json::Value,
         }
         match serde_json::from_str::<Self>(text) {
-            Ok(record) if record.v == VERSION && record.object == object => Ok(record),
+            Ok(record) if record.v == VERSION && names(&record.object, object) => Ok(record),
             _ => Err(match serde_json::from_str(text) {
-                Ok(Header { object: serde_json::Value::String(other), .. }) if other != object => {
+                Ok(Header { object: serde_json::Value::String(other), .. }) if !names(&other, object) => {
                     Unusable::Copied(other)
                 }
                 Ok(Header { v, .. }) if v > VERSION => Unusable::LaterVersion(v),
@@ -165,7 +179,7 @@ impl Record {
         self.hash == format!("{:016x}", applied_hash(entries))
     }
 
-    pub fn find(&self, path: &str, key: &str) -> Option<&Held> {
+    pub fn find(&self, path: &str, key: &str) -> Option<&RecordedKeys> {
         if self.held.len() <= FEW && self.held.iter().map(|held| held.keys.len()).sum::<usize>() <= FEW {
             return self.held.iter().find(|held| *held.path == *path && held.keys.iter().any(|held| **held == *key));
         }
@@ -204,14 +218,14 @@ mod tests {
 
     #[test]
     fn version_1_is_written_and_read_as_released() {
-        let copied = HeldValue {
+        let copied = OwnedValue {
             value: "1".into(),
             trail: vec!["0123456789abcdef".into()],
             offered: false,
             found: None,
-            is_unowned: false,
+            is_unmanaged: false,
         };
-        let literal = HeldValue { value: "2".into(), trail: vec![], offered: true, found: None, is_unowned: false };
+        let literal = OwnedValue { value: "2".into(), trail: vec![], offered: true, found: None, is_unmanaged: false };
         let (labels, annotations, a, b) =
             ("metadata.labels".into(), "metadata.annotations".into(), "a".into(), "b".into());
         let object = "apps/Deployment/shop/api";
@@ -223,14 +237,14 @@ mod tests {
     #[test]
     fn found_keys_are_an_addition_to_version_1() {
         let found = Found { digest: "d".into(), source: Some("s".into()), from: Some("spec.zone".into()) };
-        let hold = HeldValue {
+        let owned = OwnedValue {
             value: "1".into(),
             trail: vec!["s".into()],
             offered: false,
             found: Some(found.clone().into()),
-            is_unowned: false,
+            is_unmanaged: false,
         };
-        let text = Record::new("o", &[(&"p".into(), &"a".into(), &hold)]).unwrap().text();
+        let text = Record::new("o", &[(&"p".into(), &"a".into(), &owned)]).unwrap().text();
         assert!(text.ends_with(r#""keys":["a"],"via":["s"],"found":{"a":"d"},"foundFrom":{"a":"spec.zone"}}]}"#));
         assert_eq!(Record::read(&text, "o").unwrap().find("p", "a").unwrap().found("a"), Some(found));
     }
@@ -256,6 +270,20 @@ mod tests {
         ] {
             assert_eq!(Record::read(text, "apps/ReplicaSet/shop/api"), Err(why), "{text}");
         }
+    }
+
+    #[test]
+    fn a_record_from_before_a_name_was_generated_is_for_the_names_that_it_could_get() {
+        let recorded = format!("/Pod/shop/{}", generated_name("web-"));
+        for (object, expected) in [
+            ("/Pod/shop/web-x7k2p", true),
+            ("/Pod/shop/web-x7k2p-debug", false),
+            ("/Pod/shop/web-", false),
+            ("/Pod/bank/web-x7k2p", false),
+        ] {
+            assert_eq!(names(&recorded, object), expected, "{object}");
+        }
+        assert!(names(&generated_name(&"n".repeat(80)), &"n".repeat(63)));
     }
 
     #[test]

@@ -1,15 +1,16 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Entries, GroupKind, Manager, ObjectKey, Path, Step, Str,
+    Claim, Entries, GroupKind, Manager, ObjectKey, Path, Step, Str,
     intern::Pool,
     json::{self, Nested},
     record,
 };
 
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Annotations that hold a whole object, secrets included. Their values are dropped on arrival.
-pub const WHOLE_OBJECT_KEYS: [&str; 3] =
-    ["kubectl.kubernetes.io/last-applied-configuration", "objectset.rio.cattle.io/applied", "kapp.k14s.io/original"];
+pub const WHOLE_OBJECT_KEYS: [&str; 3] = [LAST_APPLIED, "objectset.rio.cattle.io/applied", "kapp.k14s.io/original"];
 
 /// Longer annotations are kept as a digest, unless a rule reads or holds them.
 pub(super) const LONG_VALUE: usize = 256;
@@ -47,6 +48,10 @@ impl Projection {
             self.values.insert(path.clone());
             self.written.insert(path.clone());
         }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.values.iter()
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -94,6 +99,8 @@ pub struct Snapshot {
     pub key: ObjectKey,
     pub uid: Box<str>,
     pub resource_version: Box<str>,
+    /// In seconds since the epoch. [`u32::MAX`] if it has yet to be created, or does not say.
+    pub created: u32,
     /// It has a `deletionTimestamp`.
     pub is_terminating: bool,
     pub labels: Entries,
@@ -103,6 +110,8 @@ pub struct Snapshot {
     pub annotation_bytes: usize,
     pub owners: Arc<[Owner]>,
     pub managers: Arc<[Manager]>,
+    /// The keys that its last applied manifest lists, in the maps that rules write. Sorted.
+    pub declared: Arc<[Claim]>,
     /// The JSON text at each projected path.
     pub body: Entries,
 }
@@ -119,6 +128,24 @@ pub(super) fn digest(value: &str) -> String {
 impl Snapshot {
     pub fn is_controlled(&self) -> bool {
         self.owners.iter().any(|owner| owner.is_controller)
+    }
+
+    /// The memory that it would take if it shared nothing with other objects.
+    pub fn bytes(&self) -> usize {
+        const TEXT_OVERHEAD: usize = 40;
+        let maps = [&self.labels, &self.annotations, &self.body].map(|map| map.bytes() + map.len() * 2 * TEXT_OVERHEAD);
+        let claims = self.managers.iter().flat_map(|manager| &manager.claims).chain(&*self.declared);
+        let claims = claims.map(|claim| claim.parent.len() + claim.member.len() + TEXT_OVERHEAD);
+        let managers = self.managers.iter().map(|manager| manager.name.len() + 2 * TEXT_OVERHEAD);
+        let owners = self.owners.iter().map(|Owner { kind, name, uid, .. }| {
+            kind.group.len() + kind.kind.len() + name.len() + uid.len() + 4 * TEXT_OVERHEAD
+        });
+        let parts = maps.into_iter().chain(claims).chain(managers).chain(owners);
+        2 * size_of::<Self>() + self.key.as_str().len() + parts.sum::<usize>()
+    }
+
+    pub fn differs_only_in_revision(&self, other: &Self) -> bool {
+        Self { resource_version: other.resource_version.clone(), ..self.clone() } == *other
     }
 
     /// The JSON text at a projected path.

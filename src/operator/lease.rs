@@ -9,7 +9,6 @@ use http::Method;
 use k8s_openapi::{
     api::coordination::v1::{self, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
-    jiff,
 };
 use kube::Config;
 use tokio::{
@@ -22,7 +21,7 @@ use tracing::{info, warn};
 use super::thread::on_own_thread;
 use crate::{
     api::AnyObject,
-    cluster::{Api, Error, Fence, Resource, unless},
+    cluster::{Api, Error, Fence, Resource, clock, unless},
     telemetry::Readiness,
 };
 
@@ -55,7 +54,7 @@ impl Election {
             let lead = async {
                 lease.acquire(&readiness).await;
                 let _ = win.send(());
-                lease.hold().await;
+                lease.keep_renewing().await;
             };
             tokio::select! {
                 () = lead => {}
@@ -81,7 +80,7 @@ impl Election {
     }
 }
 
-struct Lease {
+pub struct Lease {
     api: Api,
     fence: Fence,
     namespace: String,
@@ -94,14 +93,14 @@ struct Lease {
 }
 
 impl Lease {
-    fn new(api: Api, fence: Fence, namespace: String, name: String) -> Self {
+    pub fn new(api: Api, fence: Fence, namespace: String, name: String) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "metasync".to_owned());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         Self { api, fence, namespace, name, identity, seen: None, written: None }
     }
 
     /// A standby is ready as long as it can read the Lease.
-    async fn acquire(&mut self, readiness: &Readiness) {
+    pub async fn acquire(&mut self, readiness: &Readiness) {
         info!(lease = self.name, identity = self.identity, "waiting to lead");
         let mut last_failure = None;
         loop {
@@ -114,9 +113,11 @@ impl Lease {
                 Err(error) if error.code() == Some(409) => {}
                 Err(error) => {
                     readiness.set(false);
-                    if last_failure.replace(error.to_string()) != last_failure {
+                    let failure = Some(error.to_string());
+                    if failure != last_failure {
                         warn!("cannot get, create or update Lease {}/{}: {error}", self.namespace, self.name);
                     }
+                    last_failure = failure;
                 }
             }
             sleep(POLL_INTERVAL).await;
@@ -124,14 +125,14 @@ impl Lease {
     }
 
     /// Returns when leadership is lost.
-    async fn hold(&mut self) {
-        let mut next_try = Instant::now();
+    pub async fn keep_renewing(&mut self) {
+        let mut next_try = clock::now();
         loop {
             sleep_until(next_try.into()).await;
             if !self.fence.is_open() {
                 return;
             }
-            let started = Instant::now();
+            let started = clock::now();
             next_try = match self.claim().await {
                 Ok(true) => started + RENEW_INTERVAL,
                 Ok(false) => return self.fence.close(),
@@ -143,7 +144,7 @@ impl Lease {
         }
     }
 
-    async fn release(&mut self) {
+    pub async fn release(&mut self) {
         self.fence.close();
         let release = async {
             if let Some(mut lease) = self.read().await?.filter(|lease| holder(lease) == Some(&self.identity)) {
@@ -169,7 +170,7 @@ impl Lease {
         if !self.may_take(&lease) {
             return Ok(false);
         }
-        let (now, is_ours) = (Some(MicroTime(jiff::Timestamp::now())), holder(&lease) == Some(&self.identity));
+        let (now, is_ours) = (Some(MicroTime(clock::time_of_day())), holder(&lease) == Some(&self.identity));
         let earlier = lease.spec.take().unwrap_or_default();
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
@@ -179,7 +180,7 @@ impl Lease {
             lease_transitions: Some(earlier.lease_transitions.map_or(0, |n| n.saturating_add((!is_ours).into()))),
             ..LeaseSpec::default()
         });
-        let sent = Instant::now();
+        let sent = clock::now();
         self.write(lease).await?;
         self.fence.open_until(sent + RENEW_DEADLINE);
         Ok(true)
@@ -189,10 +190,10 @@ impl Lease {
         // Deleting the Lease does not stop its holder, so it counts as held until it would have expired.
         let is_deleted = lease.metadata.resource_version.is_none();
         let unchanged = self.seen.take().filter(|(seen, _)| is_deleted || seen.spec == lease.spec);
-        let (lease, since) = self.seen.insert(unchanged.unwrap_or_else(|| (lease.clone(), Instant::now())));
+        let (lease, since) = self.seen.insert(unchanged.unwrap_or_else(|| (lease.clone(), clock::now())));
         let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
         holder(lease).is_none_or(|holder| *holder == self.identity)
-            || since.elapsed() >= Duration::from_secs(seconds.unwrap_or(DURATION_SECONDS.into()))
+            || clock::now() - *since >= Duration::from_secs(seconds.unwrap_or(DURATION_SECONDS.into()))
     }
 
     async fn read(&self) -> Result<Option<v1::Lease>, Error> {
@@ -213,7 +214,7 @@ impl Lease {
         self.written.take_if(|_| answer.as_ref().is_err_and(|error| matches!(error.code(), Some(404 | 409))));
         let stored = serde_json::from_slice::<AnyObject>(&answer?)?.metadata;
         (lease.metadata.resource_version, lease.metadata.uid) = (stored.resource_version, stored.uid);
-        (self.seen, self.written) = (Some((lease.clone(), Instant::now())), Some(lease));
+        (self.seen, self.written) = (Some((lease.clone(), clock::now())), Some(lease));
         Ok(())
     }
 }

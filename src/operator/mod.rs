@@ -1,17 +1,17 @@
-//! The operator: the wiring of everything else, the Lease, and shutdown.
+//! The operator: the engine's driver for real clusters, the webhook's threads, the Lease, and shutdown.
 //!
-//! One loop, the `engine`, takes in events and answers, and starts the requests that the state machines ask for. It
-//! shares one thread with the watches, since the API server is the limit. The Lease and the webhook each have a thread
-//! of their own, so that no amount of planning can delay a renewal or a review.
+//! The `driver` shares one thread with its `watches` and requests, since the API server is the limit. The Lease and the
+//! webhook have threads of their own, so that no amount of planning can delay a renewal or a review.
 
-mod engine;
-mod lease;
+pub mod driver;
+mod feed;
+pub mod lease;
 mod process;
+mod report;
 mod rule_watch;
 mod rule_writes;
-mod target_writes;
 mod thread;
-mod webhook;
+mod watches;
+pub mod webhook;
 
 pub use process::{Options, run};
-pub use webhook::WebhookOptions;

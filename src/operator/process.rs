@@ -1,31 +1,36 @@
 //! From the start of the process to its end.
 
-use std::{process::ExitCode, sync::Arc};
+use std::{convert::Infallible, process::ExitCode, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use kube::Config;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
+    time::sleep,
 };
 use tracing::{error, info};
 
 use super::{
-    engine::Engine,
+    driver::drive,
     lease::Election,
-    webhook::{Webhook, WebhookOptions},
+    webhook::{Replica, Webhook, WebhookOptions},
 };
 use crate::{
-    admission::Registration,
     cache::Cache,
     cluster::{Clusters, Fence, Plugins, lease_name},
-    reconcile::WriteLimits,
+    engine::{Registration, Settings},
+    object::sweep_interned,
     rule::Installation,
+    scheduler::{Stopwatch, WriteLimits},
     telemetry::{self, LogFormat, Readiness, metrics},
+    view::Share,
 };
 
 const FAILURE: u8 = 2;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub config: Config,
@@ -44,26 +49,38 @@ pub async fn run(options: Options) -> Result<ExitCode, String> {
     let listen_for = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
     let (mut terminate, mut interrupt) = (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
     let (fence, readiness) = (Fence::default(), Readiness::default());
-    let clusters = Clusters::new(config.clone(), fence.clone(), plugins);
-    let cache = Arc::new(Cache::new(clusters.map_err(|why| format!("cannot use the kubeconfig: {why}"))?));
+    let clusters = Clusters::new(config.clone(), fence.clone(), plugins.clone());
+    let clusters = Arc::new(clusters.map_err(|why| format!("cannot use the kubeconfig: {why}"))?);
+    let cache = Arc::new(Cache::default());
     let cannot_listen = |error| format!("cannot listen on {listen}: {error}");
     let listener = TcpListener::bind(&listen).await.map_err(cannot_listen)?;
     telemetry::start_logging(log_format);
     exit_on_panic();
     info!(address = %listener.local_addr().map_err(cannot_listen)?, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let measured = cache.clone();
-    let name = lease_name(shard.as_deref());
-    let start_webhook = |options| Webhook::start(options, &cache, &installation, (name.clone(), shard.clone()));
-    let mut webhook = webhook.map(start_webhook).transpose()?;
+    tokio::spawn(sweep());
+
+    let replica = Replica {
+        config: config.clone(),
+        fence: fence.clone(),
+        plugins,
+        installation: installation.clone(),
+        shard: shard.clone(),
+    };
+    let mut webhook = webhook.map(|options| Webhook::start(options, replica)).transpose()?;
     let (registration, is_leader) = match &webhook {
         Some(webhook) => (webhook.registration.clone(), webhook.is_leader.clone()),
-        None => (watch::channel(Registration::without_webhook()).1, watch::Sender::new(false)),
+        None => (watch::channel(Registration::NoWebhook).1, watch::Sender::new(false)),
     };
     let parts = [readiness.clone()].into_iter().chain(webhook.as_ref().map(|webhook| webhook.readiness.clone()));
-    let mut server = tokio::spawn(telemetry::serve(listener, parts.collect(), move || measure(&measured)));
+    let (own_cache, webhook_cache) = (cache.clone(), webhook.as_ref().map(|webhook| webhook.cache.clone()));
+    let measure_caches = move || measure(&own_cache, webhook_cache.as_deref());
+    let mut server = tokio::spawn(telemetry::serve(listener, parts.collect(), measure_caches));
+    let name = lease_name(shard.as_deref());
     let mut election =
         leader_elect.then(|| Election::start(config, fence, &installation.namespace, name, readiness.clone()));
+    let settings =
+        Settings { installation, share: Share::Shard(shard), limits, seed: fastrand::u64(..), stopwatch: stopwatch() };
     let lead = async {
         if let Some(election) = &mut election {
             election.won().await?;
@@ -78,7 +95,7 @@ pub async fn run(options: Options) -> Result<ExitCode, String> {
         };
         tokio::select! {
             result = lost => result,
-            never = Engine::run(cache, installation, shard, limits, readiness, registration) => match never {},
+            never = drive(clusters, cache, settings, readiness, registration) => match never {},
         }
     };
     let is_deposed = tokio::select! {
@@ -99,6 +116,15 @@ pub async fn run(options: Options) -> Result<ExitCode, String> {
     Ok(if is_deposed { ExitCode::from(FAILURE) } else { ExitCode::SUCCESS })
 }
 
+/// It counts CPU time, so that no tenant is blamed for a throttled container or a busy node.
+fn stopwatch() -> Stopwatch {
+    let mut last = Duration::ZERO;
+    Box::new(move |_| {
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(last);
+        now.saturating_sub(std::mem::replace(&mut last, now))
+    })
+}
+
 /// Otherwise only the task would end, and its rules would go on saying that they are synced. The panic's message is
 /// left out, since it may quote a value.
 fn exit_on_panic() {
@@ -109,8 +135,18 @@ fn exit_on_panic() {
     }));
 }
 
-fn measure(cache: &Cache) {
-    let stores = cache.stores();
+async fn sweep() -> Infallible {
+    loop {
+        sleep(SWEEP_INTERVAL).await;
+        sweep_interned();
+        // By itself it returns pages only while the process is busy.
+        mimalloc::collect(true);
+    }
+}
+
+fn measure(cache: &Cache, webhook_cache: Option<&Cache>) {
+    let mut stores = cache.stores();
+    stores.extend(webhook_cache.into_iter().flat_map(Cache::stores));
     let objects: usize = stores.iter().map(|store| store.objects().len()).sum();
     metrics().cache_objects.set(objects.try_into().unwrap_or(i64::MAX));
     metrics().watches.set(stores.len().try_into().unwrap_or(i64::MAX));

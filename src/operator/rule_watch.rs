@@ -1,45 +1,32 @@
 //! Watches the rules of one kind, in every shard.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
-use tokio::sync::mpsc::UnboundedSender;
 use tracing::{error, info, warn};
 
+use super::feed::Listener;
 use crate::{
-    api::{self, RuleKind, RuleObject},
+    api::{RuleKind, RuleObject},
     cluster::{Api, Change, Fault, Query, Reflector, Resource, WatchHandler},
-    object::GroupKind,
     rule::RuleId,
-    view::RuleEvent,
+    view::{News, RuleEvent},
 };
 
-pub(super) async fn watch_rules(
-    api: Api,
-    kind: RuleKind,
-    events: UnboundedSender<(RuleKind, RuleEvent)>,
-) -> Infallible {
-    let query = Query {
-        kind: GroupKind::new(api::API_VERSION, kind.name()),
-        version: Some(api::VERSION.into()),
-        namespace: None,
-        name: None,
-        // Their finalizers hold up the deletion of the CRD until they are released.
-        while_terminating: true,
-        lists_once: false,
-    };
-    Reflector::new(query).run(&api, &mut RuleWatch { kind, events, fault: None }).await
+pub async fn watch_rules(api: Api, kind: RuleKind, listener: Listener) {
+    // Their finalizers block the deletion of the CRD until they are released.
+    let query = Query { while_terminating: true, ..Query::of(&Resource::of_rules(kind), None, None) };
+    Reflector::new(query).run(&api, &mut RuleWatch { kind, listener, fault: None }).await;
 }
 
 struct RuleWatch {
     kind: RuleKind,
-    events: UnboundedSender<(RuleKind, RuleEvent)>,
+    listener: Listener,
     fault: Option<Fault>,
 }
 
 impl RuleWatch {
     fn send(&self, event: RuleEvent) {
-        // A closed channel is a process that is stopping.
-        let _ = self.events.send((self.kind, event));
+        let _ = (self.listener)(News::Rules(self.kind, event));
     }
 
     fn fail(&mut self, fault: Fault) {
@@ -49,9 +36,10 @@ impl RuleWatch {
             (Fault::Forbidden { .. }, RuleKind::Cluster) => RuleEvent::Hidden,
             _ => RuleEvent::Interrupted,
         });
-        if self.fault.replace(fault.clone()).is_some_and(|earlier| earlier == fault) {
+        if self.fault.as_ref() == Some(&fault) {
             return;
         }
+        self.fault = Some(fault.clone());
         let rules = self.kind.plural();
         match (fault, self.kind) {
             (Fault::KindNotFound, RuleKind::Tenant) => {

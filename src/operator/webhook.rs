@@ -1,77 +1,99 @@
 //! Runs admission in this replica, whether or not it leads.
 //!
-//! The server has a thread of its own, so that no bulk sync delays a review. It only reads the rules and the cache.
+//! It has its own connections, its own cache and two threads: one keeps the cache and the registration up, and one
+//! answers reviews. So no pass of the engine delays a review, or the news of a source that a review waits for.
 
-use std::{collections::HashSet, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
+use kube::Config;
 use tokio::{
     net::TcpSocket,
-    sync::{Notify, mpsc, watch},
+    sync::{Notify, watch},
     task::JoinHandle,
     time::{Instant, sleep},
 };
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::{rule_watch::watch_rules, thread::on_own_thread};
+use super::{thread::on_own_thread, watches::Watches};
 use crate::{
-    admission::{Endpoint, Keeper, Registration, Reviewer, Server},
-    api::RuleKind,
-    cache::{Cache, Event, Role, Tag},
+    admission::{Endpoint, Keeper, Reviewer, Server},
+    cache::Cache,
+    cluster::{Clusters, Fence, Plugins, clock, lease_name},
+    engine::Registration,
     rule::Installation,
     telemetry::Readiness,
-    view::{Duty, RuleChanges, RuleRegistry, RuleView},
+    view::{Duty, News, RuleRegistry, RuleView, Share},
 };
 
-/// How long a new replica waits for the rules' sources. Without them it can still put held keys back.
+/// How long a new replica waits for the rules' sources. Without them it can still put owned keys back.
 const LONGEST_LOAD: Duration = Duration::from_secs(20);
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct WebhookOptions {
     pub listen: SocketAddr,
     pub endpoint: Endpoint,
+    /// The name of the `MutatingWebhookConfiguration`, if it is not that of the Lease.
+    pub configuration: Option<String>,
+}
+
+/// What the webhook has in common with the rest of the process.
+pub struct Replica {
+    pub config: Config,
+    pub fence: Fence,
+    pub plugins: Plugins,
+    pub installation: Installation,
+    pub shard: Option<String>,
 }
 
 pub struct Webhook {
     pub registration: watch::Receiver<Registration>,
     pub is_leader: watch::Sender<bool>,
     pub readiness: Readiness,
+    pub cache: Arc<Cache>,
     stopping: CancellationToken,
     server: JoinHandle<Result<(), String>>,
-    _upkeep: AbortOnDropHandle<Infallible>,
 }
 
 impl Webhook {
-    pub fn start(
-        WebhookOptions { listen, endpoint }: WebhookOptions,
-        cache: &Arc<Cache>,
-        installation: &Installation,
-        (name, shard): (String, Option<String>),
-    ) -> Result<Self, String> {
+    pub fn start(options: WebhookOptions, replica: Replica) -> Result<Self, String> {
+        let WebhookOptions { listen, endpoint, configuration } = options;
+        let Replica { config, fence, plugins, installation, shard } = replica;
         let socket = Server::bind(listen).map_err(|error| format!("cannot listen on {listen}: {error}"))?;
-        let ((sender, events), is_leader) = (mpsc::unbounded_channel(), watch::Sender::new(false));
-        let rules = RuleRegistry::new(cache.clone(), installation.clone(), shard, Duty::Admission, sender);
-        let keeper = Keeper {
-            name,
-            namespace: installation.namespace.clone(),
-            endpoint,
-            reviewer: Arc::new(Reviewer::new(rules)),
-            rotation: Arc::default(),
-            is_leader: is_leader.subscribe(),
-            rules_changed: Notify::new(),
-            registration: watch::Sender::new(Registration::Covers([].into())),
-        };
-        let (stopping, readiness) = (CancellationToken::new(), Readiness::default());
-        let server =
-            Server { reviewer: keeper.reviewer.clone(), rotation: keeper.rotation.clone(), stopping: stopping.clone() };
-        Ok(Self {
-            registration: keeper.registration.subscribe(),
-            server: on_own_thread(serve(server, socket, readiness.clone())),
-            _upkeep: AbortOnDropHandle::new(tokio::spawn(keep_up(keeper, events))),
-            is_leader,
-            readiness,
-            stopping,
-        })
+        let (is_leader, leadership) = watch::channel(false);
+        let (registrations, registration) = watch::channel(Registration::unknown());
+        let (stopping, readiness, cache) = (CancellationToken::new(), Readiness::default(), Arc::new(Cache::default()));
+        let (shared_stopping, shared_readiness, shared_cache) = (stopping.clone(), readiness.clone(), cache.clone());
+        let server = on_own_thread(async move {
+            // A connection's tasks run on the thread that makes it.
+            let clusters =
+                Clusters::new(config, fence, plugins).map_err(|why| format!("cannot use the kubeconfig: {why}"))?;
+            let rules =
+                RuleRegistry::new(shared_cache, installation.clone(), Share::Shard(shard.clone()), Duty::Admission);
+            let name = lease_name(shard.as_deref());
+            let keeper = Keeper {
+                secret: format!("{name}-admission"),
+                configuration: configuration.unwrap_or(name),
+                namespace: installation.namespace,
+                endpoint,
+                reviewer: Arc::new(Reviewer::new(rules, Arc::new(clusters))),
+                rotation: Arc::default(),
+                is_leader: leadership,
+                rules_changed: Notify::new(),
+                registration: registrations,
+            };
+            let server = Server {
+                reviewer: keeper.reviewer.clone(),
+                rotation: keeper.rotation.clone(),
+                stopping: shared_stopping,
+            };
+            tokio::select! {
+                served = on_own_thread(serve(server, socket, shared_readiness)) => served.map_err(|error| error.to_string())?,
+                never = keep_views(&keeper.reviewer, &keeper.rules_changed) => match never {},
+                never = keeper.run() => match never {},
+            }
+        });
+        Ok(Self { registration, is_leader, readiness, cache, stopping, server })
     }
 
     /// Before [`Self::stop`], only an error ends the server.
@@ -89,14 +111,15 @@ impl Webhook {
 }
 
 /// A replica that answered before it knew the rules would wave wipes through.
+pub fn is_prepared(rules: &RuleRegistry, age: Duration) -> bool {
+    rules.is_ready() && (age > LONGEST_LOAD || !rules.views.values().any(RuleView::is_loading))
+}
+
 async fn serve(server: Server, socket: TcpSocket, readiness: Readiness) -> Result<(), String> {
     let started = Instant::now();
-    let is_prepared = || {
-        let rules = server.reviewer.rules.read();
-        let is_loaded = !rules.views.values().any(RuleView::is_loading);
-        rules.is_ready() && (is_loaded || started.elapsed() > LONGEST_LOAD)
-    };
-    while !is_prepared() || server.rotation.lock().certificate().is_none() {
+    while !is_prepared(&server.reviewer.rules.read(), started.elapsed())
+        || server.rotation.lock().certificate().is_none()
+    {
         if server.stopping.is_cancelled() {
             return Ok(());
         }
@@ -110,41 +133,31 @@ async fn serve(server: Server, socket: TcpSocket, readiness: Readiness) -> Resul
     Ok(())
 }
 
-async fn keep_up(keeper: Keeper, mut events: mpsc::UnboundedReceiver<Event>) -> Infallible {
-    let (api, (sender, mut rule_events)) =
-        (keeper.reviewer.rules.read().cache.clusters.api.clone(), mpsc::unbounded_channel());
-    let follow = async {
-        loop {
-            let (mut of_rules, mut of_stores) = (Vec::new(), Vec::new());
-            tokio::select! {
-                _ = rule_events.recv_many(&mut of_rules, usize::MAX) => {}
-                _ = events.recv_many(&mut of_stores, usize::MAX) => {}
-            }
-            let mut rules = keeper.reviewer.rules.write();
-            let (mut changes, was_current) = (RuleChanges::default(), rules.is_current());
-            for (kind, event) in of_rules {
-                rules.apply(kind, event, &mut changes);
-            }
-            let changed = of_stores.iter().filter_map(|event| match event {
-                Event::State(set) | Event::Object { tag: Tag { set, role: Role::Secrets }, .. } => Some(*set),
-                _ => None,
-            });
-            let changed: HashSet<_> = changed.collect();
-            for view in rules.views.values_mut() {
-                if changed.contains(&view.roster.id) || view.sets.iter().any(|set| changed.contains(&set.id)) {
-                    view.refresh();
-                }
-            }
-            // The keeper checks its certificate each time, which is too much for every status of every other rule.
-            if !changes.views.is_empty() || !changed.is_empty() || was_current != rules.is_current() {
-                keeper.rules_changed.notify_one();
-            }
+/// Keeps the reviewer's views of the rules current, as the engine keeps its own.
+pub async fn keep_views(reviewer: &Arc<Reviewer>, changed: &Notify) -> Infallible {
+    let has_news = Arc::new(Notify::new());
+    let cache = reviewer.rules.read().cache.clone();
+    let (listener, notifier) = (reviewer.clone(), has_news.clone());
+    let take_in = move |news: News| {
+        let is_of_rules = matches!(news, News::Rules(..));
+        let mut rules = listener.rules.write();
+        rules.take_in(news, clock::now())?;
+        if is_of_rules || rules.has_changes() {
+            notifier.notify_one();
         }
+        Ok(())
     };
-    tokio::select! {
-        never = follow => never,
-        never = keeper.run(&api) => never,
-        never = watch_rules(api.clone(), RuleKind::Cluster, sender.clone()) => never,
-        never = watch_rules(api.clone(), RuleKind::Tenant, sender) => never,
+    let mut watches = Watches::new(reviewer.clusters.clone(), cache.clone(), Arc::new(take_in));
+    let mut was_current = false;
+    loop {
+        has_news.notified().await;
+        let mut rules = reviewer.rules.write();
+        let changes = std::iter::from_fn(|| rules.next_change()).count();
+        // The keeper checks its certificate each time, which is too much for every status of every other rule.
+        if changes > 0 || was_current != rules.is_current() {
+            changed.notify_one();
+        }
+        was_current = rules.is_current();
+        cache.take_effects().into_iter().for_each(|effect| watches.carry_out(effect));
     }
 }

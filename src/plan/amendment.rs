@@ -1,17 +1,17 @@
 //! Turns decisions into an amendment of someone else's request, at admission.
-//!
-//! An update is planned twice. The plan of the stored object says which keys to guard. The plan of the new object
-//! remembers those, as the operator remembers a key during its delay, and so puts them back.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Decision, KeyStates, Plan, Slot, checked_keys::may_be_refused, key_states::KeyState, layout::RecordState,
-    rollout::Approval, write::put,
+    Decision, Guarded, Plan, Slot,
+    checked_keys::{is_restricted_for_kubelets, may_be_refused},
+    edit::{Edit, KeyEdit, put},
+    layout::RecordState,
+    rollout::Approval,
 };
 use crate::{
-    object::{GroupKind, Path, Snapshot, Str, record::HeldValue},
-    rule::{Rule, syntax::MAX_ANNOTATION_BYTES},
+    object::{GroupKind, Path, Snapshot, Str, record::OwnedValue, same_value},
+    rule::Rule,
 };
 
 /// What an amendment may write.
@@ -21,136 +21,196 @@ pub enum Reach {
     Everything,
     /// Labels and annotations. Other fields may be immutable by now, and the server would refuse the request.
     Metadata,
-    /// Only guarded keys. Most subresources would drop anything else.
+    /// Guarded keys, and the rule's value for any other label or annotation that the request removes.
+    RemovedKeys,
+    /// Only guarded keys, as they were.
     GuardedKeys,
 }
 
-/// It never removes a key. Each list is of maps and their keys.
-#[derive(Debug, Default)]
+/// `rule`, `slots`, `target` and `guarded` are those that the plan was made for.
+pub struct AmendmentInput<'a> {
+    pub rule: &'a Rule,
+    pub slots: &'a [Slot],
+    pub kind: &'a GroupKind,
+    pub target: &'a Snapshot,
+    pub stored: Option<&'a Snapshot>,
+    pub guarded: &'a Guarded,
+    pub reach: Reach,
+    pub is_by_kubelet: bool,
+    /// Not to be added.
+    pub reserved_labels: &'a [String],
+    /// Whether anything beyond the plan speaks against writing this field.
+    pub is_field_closed: &'a dyn Fn(&Slot) -> bool,
+    /// By how many bytes the annotations may grow.
+    pub annotation_room: usize,
+}
+
+/// It never removes a key.
+#[derive(Debug)]
 pub struct Amendment {
     /// A merge patch.
     pub patch: Value,
-    /// The rule's field manager is to own these.
+    /// What the patch sets, the record included.
+    pub entries: Vec<Entry>,
+    /// The maps and keys that the rule's field manager is to own.
     pub claimed: Vec<(Path, Str)>,
-    /// No other manager is to own these.
-    pub taken: Vec<(Path, Str)>,
-    /// The request had removed or edited these.
-    pub restored: Vec<(Path, Str)>,
+    pub annotation_growth: usize,
+    /// It does more than put back what the rule had.
+    pub adds_keys: bool,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub path: Path,
+    pub key: Str,
+    pub value: Str,
+    /// The patch sets it alone, and not its whole field.
+    pub is_granular: bool,
+    /// The request has another value.
+    pub replaces: bool,
+    /// The request had removed or edited it.
+    pub is_restored: bool,
 }
 
 impl Plan {
-    /// Of the plan for a stored object: the key states with which to plan its `update`.
-    pub fn guarded_keys(&self, slots: &[Slot], update: &Snapshot) -> KeyStates {
-        let mut guarded = KeyStates::default();
-        for Decision { slot, path, key, held, hold, .. } in &self.decisions {
-            let is_removed = || update.metadata_map(slots[*slot].path()).is_some_and(|map| map.get(key).is_none());
-            let hold = match (held.as_ref().filter(|_| hold.is_some()), self.key_states.get(path, key)) {
-                (Some(held), _) => held,
-                (None, Some(KeyState::Equal(hold))) if is_removed() => hold,
-                (None, Some(KeyState::Lost { .. })) => {
-                    guarded.set(path, key, KeyState::Lost { free_since: None });
-                    continue;
-                }
-                _ => continue,
-            };
-            guarded.set(path, key, KeyState::Retained { hold: hold.clone(), unwanted_since: None, offer: None });
-        }
-        guarded.finish();
-        guarded
-    }
-
-    /// Of the plan for a stored object: other people's keys with the wanted value that its `update` lacks.
-    pub fn removed_equal_keys<'a>(
-        &'a self,
-        slots: &'a [Slot],
-        update: &'a Snapshot,
-    ) -> impl Iterator<Item = (&'a Path, &'a Str, &'a Str)> {
-        self.decisions.iter().filter_map(|Decision { slot, path, key, .. }| {
-            let (map, Some(KeyState::Equal(hold))) = (slots[*slot].path(), self.key_states.get(path, key)) else {
-                return None;
-            };
-            update.metadata_map(map)?.get(key).is_none().then_some((map, key, &hold.value))
-        })
-    }
-
-    /// `rule`, `slots`, `target` and `guarded` are those that the plan was made for.
-    pub fn amendment(
-        &self,
-        (rule, slots): (&Rule, &[Slot]),
-        (kind, target): (&GroupKind, &Snapshot),
-        guarded: &KeyStates,
-        reach: Reach,
-    ) -> Option<Amendment> {
+    /// `None` if the rule keeps off the target.
+    pub fn amendment(&self, input: &AmendmentInput) -> Option<Amendment> {
         let layout = self.layout.as_ref()?;
-        let guarded_hold = |decision: &Decision| match guarded.get(&decision.path, &decision.key) {
-            Some(KeyState::Retained { hold, .. }) => Some(hold),
-            _ => None,
+        let mut amendment = Amendment {
+            patch: Value::Null,
+            entries: Vec::new(),
+            claimed: Vec::new(),
+            annotation_growth: 0,
+            adds_keys: input.guarded.takes_over,
         };
-        let may_write = |decision: &Decision| {
-            let destination = &slots[decision.slot].destination;
-            let is_risky = |hold: &HeldValue| may_be_refused(kind, &decision.key, &hold.value);
-            match reach {
-                _ if guarded_hold(decision).is_none() && decision.hold.as_ref().is_some_and(is_risky) => false,
-                // Using up an approval would remove its annotation.
-                Reach::Everything => !destination.needs_approval || Approval::of(target) == Approval::Always,
-                Reach::Metadata => destination.is_metadata(),
-                Reach::GuardedKeys => destination.is_metadata() && guarded_hold(decision).is_some(),
-            }
-        };
-        let (mut amendment, mut holds) = (Amendment { patch: json!({}), ..Amendment::default() }, Vec::new());
-        let mut annotation_bytes = target.annotation_bytes;
+        let mut edit = Edit { slots: input.slots, layout, keys: Vec::new() };
         for decisions in self.decisions.chunk_by(|a, b| a.slot == b.slot) {
-            let (index, slot, mut changes) = (decisions[0].slot, &slots[decisions[0].slot], Vec::new());
-            for decision in decisions {
-                // An edit that cannot be undone here must not go on record as the rule's own value.
-                let unwritten = || guarded_hold(decision).or(decision.held.as_ref());
-                let hold = if may_write(decision) { decision.hold.as_ref() } else { unwritten() };
-                let Some(hold) = hold else { continue };
-                // The leader may know better than this replica what the record is to say of a key that stays.
-                let earlier = guarded_hold(decision).filter(|earlier| earlier.value == hold.value);
-                holds.push((&decision.path, &decision.key, earlier.unwrap_or(hold)));
-                let entry = || (slot.path().clone(), decision.key.clone());
-                let is_granular = may_write(decision) && slot.schema.is_granular_map;
-                amendment.claimed.extend((is_granular && !hold.is_unowned).then(entry));
-                if may_write(decision) && decision.change.is_some() {
-                    changes.push((&decision.key, Some(&hold.value)));
-                    amendment.taken.extend(is_granular.then(entry));
-                    amendment.restored.extend(guarded_hold(decision).map(|_| entry()));
-                    if slot.path() == Path::annotations() {
-                        let replaced = decision.current.as_ref().map_or(0, |value| decision.key.len() + value.len());
-                        annotation_bytes += (decision.key.len() + hold.value.len()).saturating_sub(replaced);
-                    }
-                }
-            }
-            if !changes.is_empty() {
-                put(&mut amendment.patch, slot.path(), None, layout.contents[index].patch(&slot.destination, &changes));
-            }
+            let (slot, contents) = (&input.slots[decisions[0].slot], &layout.contents[decisions[0].slot]);
+            let is_open = slot.destination.is_metadata()
+                || input.may_write_field(slot, contents.entries.iter().count(), decisions);
+            edit.keys.extend(decisions.iter().map(|decision| amendment.add_key(input, decision, is_open)));
         }
-        let (key, record) = (&rule.id.record_key, layout.record_of(&holds)?);
-        if layout.record != RecordState::Inherited {
-            let (stored, entry) = (target.record(key), (Path::annotations().clone(), key.clone()));
-            if stored.as_ref() != Some(&record) {
-                annotation_bytes +=
-                    (key.len() + record.len()).saturating_sub(stored.map_or(0, |it| key.len() + it.len()));
-                put(&mut amendment.patch, Path::annotations(), Some(key), json!(record));
-                amendment.taken.push(entry.clone());
-            }
-            amendment.claimed.push(entry);
+        amendment.patch = edit.merge_patch();
+        // Where the rule only puts keys back, the leader may know better what the record is to say.
+        let is_planned = amendment.adds_keys || matches!(input.reach, Reach::Everything | Reach::Metadata);
+        let record = if is_planned { edit.record() } else { input.guarded.record.clone() };
+        if let Some(record) = record.filter(|_| layout.record != RecordState::Inherited) {
+            amendment.add_record(input, record);
         }
-        if annotation_bytes > MAX_ANNOTATION_BYTES {
+        if amendment.annotation_growth > input.annotation_room {
             amendment.leave_out_annotations();
         }
         Some(amendment)
     }
 }
 
+impl AmendmentInput<'_> {
+    fn may_write_field(&self, slot: &Slot, entries: usize, decisions: &[Decision]) -> bool {
+        let changes = decisions.iter().filter(|decision| decision.change.is_some());
+        let written =
+            changes.clone().filter_map(|decision| Some((&*decision.key, &*decision.owned_after.as_ref()?.value)));
+        let added = changes.filter(|decision| decision.owned_after.is_some() && decision.current.is_none()).count();
+        self.reach == Reach::Everything
+            // Using up an approval would remove its annotation.
+            && (!slot.destination.needs_approval || Approval::of(self.target) == Approval::Always)
+            && slot.schema.constraints.allow(&slot.destination.layout, entries + added, written)
+            && !(self.is_field_closed)(slot)
+    }
+
+    /// Whether the key may get a value that the stored object does not have from the rule.
+    fn may_add(&self, slot: &Slot, decision: &Decision, value: &Str) -> bool {
+        let was_stored = || {
+            self.stored.and_then(|it| it.metadata_map(slot.path())).is_some_and(|it| it.get(&decision.key).is_some())
+        };
+        let is_within_reach = match self.reach {
+            Reach::Everything | Reach::Metadata => true,
+            Reach::RemovedKeys => {
+                decision.current.is_none() && self.guarded.value_of(decision).is_none() && was_stored()
+            }
+            Reach::GuardedKeys => false,
+        };
+        let is_label = slot.path() == Path::labels();
+        is_within_reach
+            && !may_be_refused(self.kind, &decision.key, value)
+            && !(slot.destination.in_pod_template && may_be_refused(&GroupKind::new("v1", "Pod"), &decision.key, value))
+            && !(is_label
+                && self.is_by_kubelet
+                && self.kind.is("", "Node")
+                && is_restricted_for_kubelets(&decision.key))
+            && !(is_label && self.reserved_labels.iter().any(|reserved| *reserved == *decision.key))
+    }
+}
+
 impl Amendment {
+    /// `is_open` says whether the key's map or field may get new values.
+    fn add_key<'a>(&mut self, input: &AmendmentInput<'a>, decision: &'a Decision, is_open: bool) -> KeyEdit<'a> {
+        let (Decision { key, current, .. }, slot) = (decision, &input.slots[decision.slot]);
+        let (is_metadata, guarded) = (slot.destination.is_metadata(), input.guarded.value_of(decision));
+        let is_new = |owned: &OwnedValue| guarded.is_none_or(|guarded| guarded.value != owned.value);
+        let unwritten = |owned| KeyEdit { decision, owned, is_written: false };
+        let owned = match (&decision.owned_after, guarded) {
+            (Some(owned), _) if is_open && is_new(owned) && input.may_add(slot, decision, &owned.value) => {
+                self.adds_keys = true;
+                owned
+            }
+            (Some(_), Some(guarded)) if is_metadata => guarded,
+            (None, _) if is_metadata => return unwritten(None),
+            // An edit that cannot be undone here must not go on record as the rule's own value.
+            _ => return unwritten(guarded.or(decision.owned_before.as_ref())),
+        };
+        if slot.schema.is_granular_map && !owned.is_unmanaged {
+            self.claimed.push((slot.path().clone(), key.clone()));
+        }
+        let has_value = current.as_ref().is_some_and(|current| same_value(current, &owned.value));
+        if has_value || (!is_metadata && decision.change.is_none()) {
+            return unwritten(Some(owned));
+        }
+        if slot.path() == Path::annotations() {
+            self.grow_annotations(key, current.as_deref(), &owned.value);
+        }
+        self.entries.push(Entry {
+            path: slot.path().clone(),
+            key: key.clone(),
+            value: owned.value.clone(),
+            is_granular: slot.schema.is_granular_map,
+            replaces: current.is_some(),
+            is_restored: !is_new(owned),
+        });
+        KeyEdit { decision, owned: Some(owned), is_written: true }
+    }
+
+    fn add_record(&mut self, input: &AmendmentInput, record: String) {
+        let key = &input.rule.id.record_key;
+        self.claimed.push((Path::annotations().clone(), key.clone()));
+        let current = input.target.record(key);
+        if current.as_ref() == Some(&record) {
+            return;
+        }
+        self.grow_annotations(key, current.as_deref(), &record);
+        self.entries.push(Entry {
+            path: Path::annotations().clone(),
+            key: key.clone(),
+            value: record.as_str().into(),
+            is_granular: true,
+            replaces: current.is_some(),
+            is_restored: false,
+        });
+        put(&mut self.patch, Path::annotations(), Some(key), Value::String(record));
+    }
+
+    fn grow_annotations(&mut self, key: &str, current: Option<&str>, value: &str) {
+        self.annotation_growth += match current {
+            Some(current) => value.len().saturating_sub(current.len()),
+            None => key.len() + value.len(),
+        };
+    }
+
     fn leave_out_annotations(&mut self) {
         if let Some(Value::Object(metadata)) = self.patch.get_mut("metadata") {
             metadata.remove("annotations");
         }
-        for list in [&mut self.claimed, &mut self.taken, &mut self.restored] {
-            list.retain(|(path, _)| path != Path::annotations());
-        }
+        self.entries.retain(|entry| entry.path != *Path::annotations());
+        self.claimed.retain(|(path, _)| path != Path::annotations());
+        self.annotation_growth = 0;
     }
 }

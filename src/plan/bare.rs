@@ -9,13 +9,13 @@ use crate::{
 };
 
 /// A found key stays in sight: it was there before the rule.
-pub(super) fn without_held_keys(input: &PlanInput, contents: &[Contents], claims: &Claims) -> Snapshot {
+pub(super) fn without_owned_keys(input: &PlanInput, contents: &[Contents], claims: &Claims) -> Snapshot {
     let mut bare = input.target.object.clone();
     for (slot, contents) in input.slots.iter().zip(contents) {
         let mut keys = claims.our_keys(slot);
         keys.retain(|key| {
-            let holders = claims.on(slot, contents, key, true);
-            holders.ours && holders.recorded.is_none_or(|held| held.found(key).is_none())
+            let claimants = claims.on(slot, contents, key, true);
+            claimants.ours && claimants.recorded.is_none_or(|it| it.found(key).is_none())
         });
         let removals: Vec<_> = keys.iter().map(|key| (key, None)).collect();
         if slot.path() == Path::labels() {
@@ -41,11 +41,11 @@ fn without_entries(
 ) -> Option<Str> {
     let field = slot.path();
     if !path.contains(field) {
-        let is_held = || match path.steps()[field.steps().len()].key() {
-            Some(key) => removals.iter().any(|(held, _)| *held == key),
+        let is_owned = || match path.steps()[field.steps().len()].key() {
+            Some(key) => removals.iter().any(|(it, _)| *it == key),
             None => slot.destination.layout != Layout::Map,
         };
-        return (!field.contains(path) || !is_held()).then(|| json.clone());
+        return (!field.contains(path) || !is_owned()).then(|| json.clone());
     }
     let mut value: Value = serde_json::from_str(json).ok()?;
     let node = field.keys().skip(path.steps().len()).try_fold(&mut value, |node, key| node.get_mut(key));

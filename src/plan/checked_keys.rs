@@ -4,7 +4,7 @@ use crate::{object::GroupKind, rule::Pattern};
 
 const POD_SECURITY: &str = "pod-security.kubernetes.io/";
 /// By kind. What the server takes here depends on the rest of the object, so these are left to an ordinary write.
-const UNPREDICTABLE: [(&str, &str); 8] = [
+const UNPREDICTABLE: [(&str, &str); 13] = [
     ("Pod", "container.apparmor.security.beta.kubernetes.io/*"),
     ("Pod", "*seccomp.security.alpha.kubernetes.io/*"),
     ("Pod", "kubernetes.io/config.mirror"),
@@ -13,6 +13,11 @@ const UNPREDICTABLE: [(&str, &str); 8] = [
     ("Service", "service.beta.kubernetes.io/load-balancer-source-ranges"),
     ("Service", "service.kubernetes.io/topology-*"),
     ("Ingress", "kubernetes.io/ingress.class"),
+    ("PersistentVolumeClaim", "volume.beta.kubernetes.io/*"),
+    ("Namespace", "kubernetes.io/metadata.name"),
+    ("Job", "batch.kubernetes.io/*"),
+    ("Job", "job-name"),
+    ("Job", "controller-uid"),
 ];
 
 /// Whether the server might refuse an object of this kind for this entry.
@@ -28,6 +33,14 @@ pub(super) fn may_be_refused(kind: &GroupKind, key: &str, value: &str) -> bool {
         None if key == "controller.kubernetes.io/pod-deletion-cost" => !is_number(value),
         None => UNPREDICTABLE.iter().any(|(of, keys)| *kind.kind == **of && Pattern::new(*keys).matches(key)),
     }
+}
+
+/// `NodeRestriction` takes a label that a webhook adds for the kubelet's own, and lets a kubelet set few of these.
+pub(super) fn is_restricted_for_kubelets(label: &str) -> bool {
+    let domain = label.split_once('/').map_or("", |(domain, _)| domain);
+    ["kubernetes.io", "k8s.io"]
+        .iter()
+        .any(|reserved| domain.strip_suffix(reserved).is_some_and(|below| below.is_empty() || below.ends_with('.')))
 }
 
 #[cfg(test)]

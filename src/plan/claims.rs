@@ -1,12 +1,12 @@
-//! Who holds a key, going by records and field managers. Whoever can edit the target can edit both, so a claim
+//! Who owns a key, going by records and field managers. Whoever can edit the target can edit both, so a claim
 //! counts only if the rule that it names exists and could have written the key.
 
 use std::collections::BTreeSet;
 
-use super::{PlanInput, Rival, Slot, key_states::KeyState, slot::Contents};
+use super::{PlanInput, Rival, Slot, declared::declarer, key_states::KeyState, slot::Contents};
 use crate::object::{
     Claim, Manager, Path, Record, Snapshot, Str,
-    record::{self, Held, Trail, Unusable, value_digest},
+    record::{self, RecordedKeys, Trail, Unusable, value_digest},
 };
 use crate::rule::Rule;
 
@@ -22,22 +22,25 @@ pub(super) struct Claims<'a> {
 
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not states")]
-pub(super) struct Holders<'a> {
+pub(super) struct Claimants<'a> {
     pub ours: bool,
     /// Our field manager has the key.
     pub is_managed: bool,
     /// Our record's entry for the key.
-    pub recorded: Option<&'a Held>,
-    /// Rules that hold it with its current value.
+    pub recorded: Option<&'a RecordedKeys>,
+    /// Rules that own it with its current value.
     pub rivals: Vec<&'a Rival>,
-    /// Rules that hold it, but have yet to undo an edit or a deletion.
+    /// Rules that own it, but have yet to undo an edit or a deletion.
     pub repairing: Vec<&'a Rival>,
-    /// The digest of its value, if another rule holds it as a found key.
+    /// The digest of its value, if another rule owns it as a found key.
     pub found_by_rival: Option<Str>,
     /// A rule is letting go of it.
     pub is_offered: bool,
-    /// Someone else who uses server-side apply on it, or any other means.
+    /// Someone else who uses server-side apply on it, or declares it in a manifest.
     pub applier: Option<&'a Str>,
+    /// It is the latter.
+    pub is_declared: bool,
+    /// Someone else who has written it by any other means.
     pub updater: Option<&'a Str>,
     pub has_no_manager: bool,
     /// The rule's `adopt` names whoever has it.
@@ -82,12 +85,12 @@ impl<'a> Claims<'a> {
         self.record.as_ref()?.as_ref().ok()
     }
 
-    /// Every key of the slot that this rule may be holding.
+    /// Every key of the slot that this rule may own.
     pub fn our_keys(&self, slot: &Slot) -> Vec<Str> {
         let path = slot.path().text();
-        let recorded = self.our_record().into_iter().flat_map(|record| &record.held).filter(|held| held.path == *path);
+        let recorded = self.our_record().into_iter().flat_map(|record| &record.held).filter(|it| it.path == *path);
         let managed = self.our_managers().flat_map(|manager| &manager.claims).filter(|claim| claim.parent == *path);
-        let keys = recorded.flat_map(|held| &held.keys).chain(self.input.key_states.held_keys(path)).cloned();
+        let keys = recorded.flat_map(|it| &it.keys).chain(self.input.key_states.owned_keys(path)).cloned();
         keys.chain(managed.filter_map(Claim::key).map(Str::from)).collect()
     }
 
@@ -98,25 +101,25 @@ impl<'a> Claims<'a> {
             contents.get(slot)?.entries.get(key)
         };
         self.our_record().is_some_and(|record| {
-            let keys = record.held.iter().flat_map(|held| held.keys.iter().map(move |key| (&held.path, key)));
+            let keys = record.held.iter().flat_map(|it| it.keys.iter().map(move |key| (&it.path, key)));
             record.is_of(keys.filter_map(|(path, key)| Some((&**path, &**key, &**value(path, key)?))))
         })
     }
 
-    pub fn recorded(&self, slot: &Slot, key: &str) -> Option<&Held> {
+    pub fn recorded(&self, slot: &Slot, key: &str) -> Option<&RecordedKeys> {
         self.our_record()?.find(slot.path().text(), key)
     }
 
     pub fn trail(&self, slot: &Slot, key: &Str) -> Option<&Trail> {
         match self.input.key_states.get(slot.path().text(), key) {
-            Some(KeyState::Retained { hold, .. }) => Some(&hold.trail),
-            _ => self.recorded(slot, key).map(|held| &held.via),
+            Some(KeyState::Retained { owned, .. }) => Some(&owned.trail),
+            _ => self.recorded(slot, key).map(|it| &it.via),
         }
     }
 
-    /// Whether the key is, or would be held as, a found one if it has the wanted value.
+    /// Whether the key is, or would be owned as, a found one if it has the wanted value.
     pub fn may_be_found(&self, slot: &Slot, key: &str) -> bool {
-        let is_found = |record: &Record| record.find(slot.path().text(), key).map(|held| held.found(key).is_some());
+        let is_found = |record: &Record| record.find(slot.path().text(), key).map(|it| it.found(key).is_some());
         self.our_record().and_then(is_found).unwrap_or_else(|| {
             let claim = slot.claim(key);
             self.others.iter().any(|(_, record)| record.as_ref().and_then(is_found) == Some(true))
@@ -125,32 +128,36 @@ impl<'a> Claims<'a> {
     }
 
     /// `is_wanted` is whether the rule has a value for the key.
-    pub fn on(&'a self, slot: &Slot, contents: &Contents, key: &Str, is_wanted: bool) -> Holders<'a> {
+    pub fn on(&'a self, slot: &Slot, contents: &Contents, key: &Str, is_wanted: bool) -> Claimants<'a> {
         let current = contents.entries.get(key);
         let per_key = slot.schema.atomic.is_none();
         let mut owners = contents.owners(slot, self.target(), key);
-        let mut holders =
-            Holders { recorded: self.recorded(slot, key), has_no_manager: owners.is_empty(), ..Holders::default() };
+        let mut claimants =
+            Claimants { recorded: self.recorded(slot, key), has_no_manager: owners.is_empty(), ..Claimants::default() };
 
-        holders.is_managed =
+        claimants.is_managed =
             per_key && owners.iter().any(|manager| manager.rule_id() == Some(&self.input.rule.id.text));
-        let is_recorded = holders.recorded.is_some() && (!per_key || self.trusts_record(&owners, is_wanted));
+        let is_recorded = claimants.recorded.is_some() && (!per_key || self.trusts_record(&owners, is_wanted));
         let is_remembered = self.input.key_states.get(slot.path().text(), key).is_some_and(KeyState::is_ours);
-        holders.ours = (holders.is_managed || is_recorded || is_remembered) && (is_wanted || slot.ever_wrote(key));
+        claimants.ours = (claimants.is_managed || is_recorded || is_remembered) && (is_wanted || slot.ever_wrote(key));
         owners.retain(|manager| manager.rule_id() != Some(&self.input.rule.id.text));
-        let (rule, digest) = (self.input.rule, holders.recorded.and_then(|held| held.unowned.get(key)));
-        if slot.is_unowned_by(rule) || digest.is_some() {
-            holders.ours &= !is_overridden(rule, digest.filter(|_| !holders.is_managed), current, &owners);
+        let (rule, digest) = (self.input.rule, claimants.recorded.and_then(|it| it.unowned.get(key)));
+        if slot.is_unmanaged_by(rule) || digest.is_some() {
+            // Whoever overrides a key becomes its manager. Without one, it is the record that is out of date: someone
+            // has put an earlier one back, as `kubectl rollout undo` does.
+            let is_outdated = !self.record_writers.is_empty() && claimants.has_no_manager;
+            let digest = digest.filter(|_| !claimants.is_managed && !is_outdated);
+            claimants.ours &= !is_overridden(rule, digest, current, &owners);
         }
 
         for (rival, record) in &self.others {
             let id = &*rival.rule.id.text;
             let recorded = record.as_ref().and_then(|record| record.find(slot.path().text(), key));
             let is_managed = per_key && owners.iter().any(|manager| manager.rule_id() == Some(id));
-            if !(is_managed || recorded.is_some()) || !rival.may_hold(self.input.target, slot.path(), key) {
+            if !(is_managed || recorded.is_some()) || !rival.may_own(self.input.target, slot.path(), key) {
                 continue;
             }
-            let digest = recorded.and_then(|held| held.unowned.get(key)).filter(|_| !is_managed);
+            let digest = recorded.and_then(|it| it.unowned.get(key)).filter(|_| !is_managed);
             if digest.is_some() && is_overridden(&rival.rule, digest, current, &owners) {
                 continue;
             }
@@ -158,32 +165,39 @@ impl<'a> Claims<'a> {
             // A rival that took over an equal value by a patch has the key in its record, but is not its manager.
             // A stale record looks the same, so this counts neither for a key of ours nor for a rival that does not write.
             let may_have_taken_over =
-                holders.has_no_manager && current.is_some() && !holders.ours && rival.writes_at_all();
+                claimants.has_no_manager && current.is_some() && !claimants.ours && rival.writes_at_all();
             // Where managers say nothing of single keys, or were lost in a restore, the record alone has to do.
             let record_suffices = may_have_taken_over
                 || !slot.schema.is_granular_map
                 || digest.is_some()
                 || self.managers_of(id).next().is_none();
-            if let Some(found) = recorded.and_then(|held| held.found(key))
-                && (is_managed || record_suffices || holders.has_no_manager)
+            if let Some(found) = recorded.and_then(|it| it.found(key))
+                && (is_managed || record_suffices || claimants.has_no_manager)
             {
-                holders.found_by_rival = Some(found.digest);
+                claimants.found_by_rival = Some(found.digest);
             }
-            if recorded.is_some_and(|held| held.offered) {
-                holders.is_offered |= is_managed || record_suffices;
+            if recorded.is_some_and(|it| it.offered) {
+                claimants.is_offered |= is_managed || record_suffices;
             } else if current.is_some() && (is_managed || record_suffices) {
-                holders.rivals.push(rival);
+                claimants.rivals.push(rival);
             } else {
-                holders.repairing.push(rival);
+                claimants.repairing.push(rival);
             }
         }
         let first = |applies| owners.iter().find(|manager| manager.applies == applies).map(|manager| &manager.name);
-        (holders.applier, holders.updater) = (first(true), first(false));
+        (claimants.applier, claimants.updater) = (first(true), first(false));
         let is_named = |manager: &&Manager| rule.adopts(&manager.name);
-        holders.is_adoptable = current.is_some()
+        claimants.is_adoptable = current.is_some()
             && (owners.iter().any(is_named) || (owners.is_empty() && rule.adopt.iter().any(|it| it.as_str() == "*")))
-            && owners.iter().all(|manager| if manager.applies { !slot.is_unowned_by(rule) } else { is_named(manager) });
-        holders
+            && owners
+                .iter()
+                .all(|manager| if manager.applies { !slot.is_unmanaged_by(rule) } else { is_named(manager) });
+        if claimants.applier.is_none() && current.is_some() && !claimants.is_adoptable && slot.schema.is_granular_map {
+            claimants.applier = declarer(self.input, &slot.claim(key), &owners);
+            claimants.is_declared = claimants.applier.is_some();
+            claimants.has_no_manager &= !claimants.is_declared;
+        }
+        claimants
     }
 
     /// A record that someone else put there may be stale. It counts for the keys that they brought along with it.
@@ -196,7 +210,7 @@ impl<'a> Claims<'a> {
     }
 }
 
-/// Whether someone has given an unowned key a value of their own. One who restored it with the rule's record has not.
+/// Whether someone has given an unmanaged key a value of their own. One who restored it with the rule's record has not.
 fn is_overridden(rule: &Rule, digest: Option<&Str>, current: Option<&Str>, owners: &[&Manager]) -> bool {
     let Some(current) = current else { return false };
     let on_record = Claim::on_key(Path::annotations(), &rule.id.record_key);

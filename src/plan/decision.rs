@@ -2,8 +2,8 @@ use std::{fmt, time::Instant};
 
 use super::Slot;
 use crate::{
-    api::{ALLOW_ROLLOUT, Action, Reason},
-    object::{Str, record::HeldValue},
+    api::{ALLOW_ROLLOUT, Action, LossCause, Reason},
+    object::{Str, record::OwnedValue},
     rule::{LossKind, Origin},
 };
 
@@ -17,11 +17,13 @@ pub struct Decision {
     pub current: Option<Str>,
     /// The value that the rule wants, if any, and where it comes from.
     pub wanted: Option<(Str, Origin)>,
-    /// How the rule holds the key before this plan is carried out, and after.
-    pub(super) held: Option<HeldValue>,
-    pub hold: Option<HeldValue>,
+    /// How the rule owns the key before this plan is carried out, and after.
+    pub(super) owned_before: Option<OwnedValue>,
+    pub owned_after: Option<OwnedValue>,
     /// Another rule is letting go of the key.
-    pub(super) is_offered_to_us: bool,
+    pub is_offered_to_us: bool,
+    /// Its value from a source is to give way to the default, which counts as a removal.
+    pub falls_back: bool,
     /// The change that this plan makes.
     pub change: Option<Action>,
     /// A change that has to wait.
@@ -45,23 +47,38 @@ pub struct Loss {
     pub kind: LossKind,
     pub path: Str,
     pub key: Str,
-    /// The new value of a change.
+    /// The new value of a change, or the default that a removal falls back to.
     pub value: Option<Str>,
     /// False while a removal waits for its delay.
     pub is_due: bool,
+    /// As far as one plan can tell. Only the ledger knows of edits and of sources that are new.
+    pub cause: LossCause,
+    /// The object that now has the name of the source that the key came from.
+    pub source: Option<Birth>,
+}
+
+/// Tells a source from an earlier one of its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Birth {
+    pub created: u32,
+    pub uid: Box<str>,
 }
 
 impl Loss {
-    /// What a permission for it is given for.
-    pub fn subject(&self) -> (&Str, &Str, Option<&Str>) {
-        (&self.path, &self.key, self.value.as_ref())
+    pub fn is_of_same_key(&self, other: &Self) -> bool {
+        (self.kind, &self.key, &self.path) == (other.kind, &other.key, &other.path)
+    }
+
+    /// The order of losses, in which a permission for one is a permission for its equal.
+    pub fn subject(&self) -> (LossKind, &Str, &Str, Option<&Str>) {
+        (self.kind, &self.path, &self.key, self.value.as_ref())
     }
 }
 
 /// Why. Its text never has a value in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    Held,
+    Owned,
     /// Someone else has set the wanted value, and keeps the key.
     Theirs(Str),
     Conflict(Obstacle),
@@ -72,10 +89,8 @@ pub enum Verdict {
     Ambiguous,
     /// The source is unknown, so the key stays.
     Kept,
-    /// There is no source, and the rule says to keep the keys.
+    /// There is no source, and `missingSourcePolicy` is not `Ignore`.
     KeptWithoutSource,
-    /// A copy of what has since become a system key.
-    Frozen,
     Unwanted,
     /// Unwanted, because the source has it from this target.
     Returning,
@@ -89,6 +104,10 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Manager(Str),
+    /// The key has another value, and no manager.
+    Orphan,
+    /// The manager that applies a manifest which lists the key.
+    Manifest(Str),
     /// A manager that applies the whole of an atomic field.
     WholeField(Str),
     Rule {
@@ -104,6 +123,8 @@ impl Obstacle {
     fn remedy(&self) -> &'static str {
         match self {
             Self::Manager(_) => "remove it there, or use adopt, or conflictPolicy TargetWins or Force",
+            Self::Orphan => "use conflictPolicy Force, or remove it there if no webhook sets it",
+            Self::Manifest(_) => "remove it from the manifest, or use adopt, or conflictPolicy TargetWins or Force",
             Self::WholeField(_) => "remove it there, or use conflictPolicy Force or Yield",
             Self::Rule { is_tie: true, .. } => "give one rule a higher priority, or exclude the key",
             Self::Rule { .. } | Self::Controller(_) | Self::Selector => "exclude the key, or use conflictPolicy Yield",
@@ -115,6 +136,10 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Manager(manager) => write!(f, "set by {manager}"),
+            Self::Orphan => {
+                f.write_str("has another value and no manager, so a webhook may have set it, or a deleted rule left it")
+            }
+            Self::Manifest(manager) => write!(f, "declared in the manifest that was last applied (by {manager})"),
             Self::WholeField(manager) => write!(f, "the whole field is applied by {manager}"),
             Self::Rule { id, is_tie: true } => write!(f, "held with another value by rule {id} (metasync/{id})"),
             Self::Rule { id, is_tie: false } => {
@@ -131,15 +156,14 @@ impl fmt::Display for Obstacle {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Held => f.write_str("held by this rule"),
+            Self::Owned => f.write_str("held by this rule"),
             Self::Theirs(manager) => write!(f, "already has this value from {manager}, and is left to it"),
             Self::Conflict(obstacle) => write!(f, "{obstacle}; {}", obstacle.remedy()),
             Self::Yielded(obstacle) => write!(f, "{obstacle}; the rule's conflictPolicy leaves it so"),
             Self::Invalid(why) => f.write_str(why),
             Self::Ambiguous => f.write_str("its sources give it different values; make them agree, or exclude the key"),
             Self::Kept => f.write_str("kept as it is, because the source cannot be read"),
-            Self::KeptWithoutSource => f.write_str("kept without a source, because missingSourcePolicy is Keep"),
-            Self::Frozen => f.write_str("a copy of a system key, left as it is; to sync it, name it in include"),
+            Self::KeptWithoutSource => f.write_str("kept as it is, because the target has no source"),
             Self::Unwanted => f.write_str("no longer wanted"),
             Self::Returning => f.write_str("the source has it from this object, and a key never returns"),
             Self::Released => f.write_str("no longer wanted, and left in place for others"),
@@ -171,12 +195,17 @@ impl Note {
 
 impl Decision {
     /// Whether the target has the key from this rule, before the plan is carried out.
-    pub fn is_held(&self) -> bool {
-        self.held.is_some()
+    pub fn is_owned(&self) -> bool {
+        self.owned_before.is_some()
     }
 
     pub(super) fn is_loss(&self) -> bool {
-        self.change == Some(Action::Remove) || (self.change.is_some() && self.is_held())
+        self.change == Some(Action::Remove) || (self.change.is_some() && self.is_owned())
+    }
+
+    /// As status shows a change that waits.
+    pub fn shown_as(&self, action: Action) -> Action {
+        if self.falls_back { Action::Remove } else { action }
     }
 
     /// Whether the rule as it is now could write this key. `slots` are those that the plan was made for.

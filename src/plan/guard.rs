@@ -47,7 +47,7 @@ pub(super) fn refuse_unwritable(input: &PlanInput, contents: &[Contents], claims
                 *want = Want::Invalid("writing it would make the target stop matching the rule".into());
             }
         }
-        if slot.destination.holds_annotations() {
+        if slot.destination.is_of_annotations() {
             let target = input.target.object;
             let used = if slot.destination.is_metadata() {
                 let record_key = &input.rule.id.record_key;
@@ -80,7 +80,7 @@ fn record_size(input: &PlanInput, wants: &[Wants]) -> usize {
             }
             _ => key.len() + 3,
         });
-        let digests = wants.keys().filter(|_| slot.is_unowned_by(input.rule)).map(|key| key.len() + FOUND_OVERHEAD);
+        let digests = wants.keys().filter(|_| slot.is_unmanaged_by(input.rule)).map(|key| key.len() + FOUND_OVERHEAD);
         3 * group + keys.chain(digests).sum::<usize>()
     });
     RECORD_OVERHEAD + names.map(str::len).iter().sum::<usize>() + slots.sum::<usize>()

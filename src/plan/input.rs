@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use super::{Intent, KeyStates, Located, Rival, Rivals, Slot};
+use super::{Intent, KeyStates, Located, Loss, Rival, Rivals, Slot, SourceGroup};
 use crate::{
     object::Path,
-    rule::{ByLoss, Evaluations, Rule, Scope},
+    rule::{Evaluations, Rule, Scope},
 };
 
 /// Only `Found`, `Missing` and `Unneeded` can make a key unwanted.
@@ -14,16 +14,16 @@ pub enum Source<'a> {
     /// The rule has none.
     Unneeded,
     /// One, or several to be merged.
-    Found(&'a [Located<'a>]),
+    Found(&'a SourceGroup),
     Missing,
     Ambiguous,
     /// What was last seen of the sources may still repair a key. It is all of them or none.
-    Unknown(&'a [Located<'a>]),
+    Unknown(&'a SourceGroup),
 }
 
 impl<'a> Source<'a> {
-    pub fn objects(self) -> &'a [Located<'a>] {
-        if let Self::Found(sources) | Self::Unknown(sources) = self { sources } else { &[] }
+    pub fn group(self) -> Option<&'a SourceGroup> {
+        if let Self::Found(sources) | Self::Unknown(sources) = self { Some(sources) } else { None }
     }
 }
 
@@ -52,9 +52,9 @@ pub struct PlanInput<'a> {
     pub intent: &'a dyn Fn(&Rival, &Path, &str) -> Intent,
     pub key_states: &'a KeyStates,
     pub evaluations: &'a Evaluations,
-    /// Which kinds of loss may go ahead, if the rule has limits. The others are withheld.
-    pub allowed_losses: ByLoss<bool>,
-    /// The target has yet to be stored. No key is removed, and no held value changes.
+    /// Whether the rule's limits let a loss go ahead. If not, it is withheld.
+    pub is_allowed: &'a dyn Fn(&Loss) -> bool,
+    /// The target has yet to be stored. No key is removed, and no owned value changes.
     pub is_admission: bool,
     /// `None` decides as if every delay had run out, for a preview.
     pub now: Option<Instant>,

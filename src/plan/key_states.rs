@@ -7,7 +7,7 @@ use std::{
 
 use crate::object::{
     Str,
-    record::{Found, HeldValue},
+    record::{Found, OwnedValue},
 };
 
 /// Sorted by path and key. A list, because every target has one while a rule is being deleted.
@@ -16,16 +16,16 @@ pub struct KeyStates(Vec<((Str, Str), KeyState)>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum KeyState {
-    /// A key that is held although the source gives no value for it. This value repairs it.
-    Retained { hold: HeldValue, unwanted_since: Option<Instant>, offer: Option<OfferClock> },
+    /// A key that is owned although the source gives no value for it. This value repairs it.
+    Retained { owned: OwnedValue, unwanted_since: Option<Instant>, offer: Option<OfferClock> },
     /// The clocks of a key that is being let go. That may take several tries, which must not start the delay again.
     Leaving { unwanted_since: Option<Instant>, offer: Option<OfferClock>, found: Option<Arc<Found>> },
     /// A found key, which a wipe of the record must not turn into one that the rule added.
     Found(Arc<Found>),
-    /// A key that only the record shows to be held, so that a wipe of the record would lose it.
+    /// A key that only the record shows to be owned, so that a wipe of the record would lose it.
     Recorded,
-    /// For admission: someone else has set the wanted value. The rule holds the key like this if they take it away.
-    Equal(HeldValue),
+    /// For admission: someone else has set the wanted value. The rule owns the key like this if they take it away.
+    Equal(OwnedValue),
     /// A key that another rule won. If it is absent or on offer, that rule gets a moment to write it first.
     Lost { free_since: Option<Instant> },
 }
@@ -65,6 +65,11 @@ impl KeyStates {
         self.0.is_empty()
     }
 
+    pub fn bytes(&self) -> usize {
+        let value = |state: &KeyState| if let KeyState::Retained { owned, .. } = state { owned.value.len() } else { 0 };
+        self.0.iter().map(|((_, key), state)| size_of::<KeyState>() + 64 + key.len() + value(state)).sum()
+    }
+
     /// For when it cannot be told what is wanted.
     pub fn with_offers_paused(&self, now: Option<Instant>) -> Self {
         let mut key_states = self.clone();
@@ -81,8 +86,8 @@ impl KeyStates {
     pub fn without_claims(&self) -> Self {
         let kept = self.0.iter().filter_map(|(name, state)| match state {
             KeyState::Recorded => None,
-            &KeyState::Retained { ref hold, unwanted_since, offer } => {
-                Some((name.clone(), KeyState::Leaving { unwanted_since, offer, found: hold.found.clone() }))
+            &KeyState::Retained { ref owned, unwanted_since, offer } => {
+                Some((name.clone(), KeyState::Leaving { unwanted_since, offer, found: owned.found.clone() }))
             }
             _ => Some((name.clone(), state.clone())),
         });
@@ -119,8 +124,8 @@ impl KeyStates {
         self.0.shrink_to_fit();
     }
 
-    pub(super) fn held_keys<'a>(&'a self, path: &'a Str) -> impl Iterator<Item = &'a Str> {
-        let held = self.0.iter().filter(move |((at, _), key_state)| at == path && key_state.is_ours());
-        held.map(|((_, key), _)| key)
+    pub(super) fn owned_keys<'a>(&'a self, path: &'a Str) -> impl Iterator<Item = &'a Str> {
+        let owned = self.0.iter().filter(move |((at, _), key_state)| at == path && key_state.is_ours());
+        owned.map(|((_, key), _)| key)
     }
 }

@@ -1,7 +1,7 @@
 use super::{PlanInput, claims::Claims, slot::Contents};
 use crate::object::{
     Record, Str,
-    record::{HeldValue, Unusable, value_digest},
+    record::{OwnedValue, Unusable, names, value_digest},
 };
 
 /// What a plan keeps of the target in order to write to it.
@@ -18,7 +18,7 @@ pub(super) enum RecordState {
     /// Inert, so it is replaced only to make room for a real one.
     Copied,
     /// Copied again and again by the target's controller, as from a Deployment to its `ReplicaSet`. Replacing it would
-    /// start a fight, so the field manager alone says which keys are held.
+    /// start a fight, so the field manager alone says which keys are owned.
     Inherited,
 }
 
@@ -30,19 +30,24 @@ impl TargetLayout {
                 let namespace = target.key.namespace().unwrap_or_default();
                 let mut controllers = target.owners.iter().filter(|owner| owner.is_controller);
                 let inherited = controllers
-                    .any(|owner| *from == [&owner.kind.group, &owner.kind.kind, namespace, &owner.name].join("/"));
+                    .any(|owner| names(from, &[&owner.kind.group, &owner.kind.kind, namespace, &owner.name].join("/")));
                 if inherited { RecordState::Inherited } else { RecordState::Copied }
             }
             _ => RecordState::Ours,
         };
         let secret = input.target.secret.filter(|_| input.rule.reads_secret_of_targets());
         let through = secret.map(|secret| value_digest(secret.key.as_str()));
-        Self { contents, object_name: claims.object_name.clone(), record, through }
+        // A record from before the object had its name is worth no write.
+        let object_name = match &claims.record {
+            Some(Ok(record)) => record.object.clone(),
+            _ => claims.object_name.clone(),
+        };
+        Self { contents, object_name, record, through }
     }
 
-    /// The text of the record for these (path, key, hold) entries, if there are any.
-    pub(super) fn record_of(&self, holds: &[(&Str, &Str, &HeldValue)]) -> Option<String> {
-        let mut record = Record::new(&self.object_name, holds)?;
+    /// The text of the record for these (path, key, value) entries, if there are any.
+    pub(super) fn record_of(&self, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<String> {
+        let mut record = Record::new(&self.object_name, all_owned)?;
         record.through.clone_from(&self.through);
         Some(record.text())
     }

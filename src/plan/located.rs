@@ -1,4 +1,4 @@
-use crate::object::{GroupKind, Reached, Snapshot};
+use crate::object::{GroupKind, Path, Reached, Snapshot, Str, record};
 
 /// An object, and the digest by which trails know it.
 #[derive(Clone, Copy)]
@@ -14,5 +14,12 @@ pub struct Located<'a> {
 impl<'a> Located<'a> {
     pub fn reached(self) -> Reached<'a> {
         Reached { object: self.object, secret: self.secret }
+    }
+
+    /// The object, or one of its maps, as a step of a trail.
+    pub(super) fn step(self, map: Option<&Path>) -> Str {
+        let name = record::object_name(self.kind, &self.object.key);
+        let place = [self.cluster, &name, map.map_or("", |path| path.text())].join(" ");
+        format!("{:016x}", record::digest(&place)).into()
     }
 }

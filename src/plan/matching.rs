@@ -24,7 +24,7 @@ pub(super) struct Matching<'a> {
 impl<'a> Matching<'a> {
     pub fn new(input: &PlanInput<'a>, source: Source, scopes: &[&'a Scope]) -> Self {
         let (labels, pairing) = (&input.target.object.labels, &input.rule.pairing);
-        let paired = source.objects().first().map(|source| source.object);
+        let paired = source.group().and_then(|sources| sources.first()).map(|source| &*source.object);
         let conditions: Option<Vec<_>> = scopes.iter().map(|scope| scope.condition.as_ref()).collect();
         let selector = paired.filter(|_| *pairing == Pairing::Selector).and_then(Selector::of_source);
         Self {
@@ -84,6 +84,9 @@ impl<'a> Matching<'a> {
         if !conditions.iter().flat_map(|formula| formula.paths(&[Variable::Object])).any(reads_entry) {
             return false;
         }
+        if !self.evaluations.costs.spend(target.labels.len() + target.annotations.len()) {
+            return true;
+        }
         let mut after = target.clone();
         if slot.path() == Path::labels() {
             after.labels = after.labels.with(key, Some(value));
@@ -92,10 +95,10 @@ impl<'a> Matching<'a> {
         } else {
             return true;
         }
-        let still_holds = conditions.iter().any(|formula| formula.holds_for(&after, self.evaluations) == Ok(true));
-        if still_holds {
+        let is_still_true = conditions.iter().any(|formula| formula.is_true_of(&after, self.evaluations) == Ok(true));
+        if is_still_true {
             *target = after;
         }
-        !still_holds
+        !is_still_true
     }
 }

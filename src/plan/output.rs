@@ -3,15 +3,19 @@
 use std::time::Instant;
 
 use super::{Decision, Intent, KeyStates, Loss, Note, Verdict, decision::Obstacle, layout::TargetLayout};
-use crate::object::{Path, Str};
+use crate::{
+    api::Reason,
+    object::{Path, Str},
+};
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not states")]
 pub struct Plan {
     /// By slot, then by key.
     pub decisions: Vec<Decision>,
     /// Problems of the target or of a whole field. Those of a key are in its decision.
     pub(super) notes: Vec<Note>,
-    /// Whether or not they are withheld. Empty if the rule has no limits.
+    /// Whether or not they are withheld. Only those that the limits of the rule may hold.
     pub losses: Vec<Loss>,
     /// System keys that a wildcard passed over.
     pub skipped: Vec<Str>,
@@ -25,6 +29,14 @@ pub struct Plan {
     pub needs_history: bool,
     /// Another rule has left its mark on the target or the source, so a change to that rule may change this plan.
     pub has_rivals: bool,
+    /// It keeps keys without a source, and that is to be reported.
+    pub misses_source: bool,
+    /// The rule is being deleted, and is not done here until its successor has taken a key over.
+    pub awaits_heir: bool,
+    /// A key is being left to another rule. If that lets go too, or does not take it, it becomes a loss.
+    pub may_lose_more: bool,
+    /// One of its losses is of a key that a wipe has already taken, so it is done without a write.
+    pub drops_absent_key: bool,
     /// `None` leaves the target as it is.
     pub(super) layout: Option<TargetLayout>,
 }
@@ -34,16 +46,37 @@ impl Plan {
         self.notes.iter().cloned().chain(self.decisions.iter().filter_map(Decision::problem))
     }
 
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        let wanted = |decision: &Decision| decision.wanted.as_ref().map_or(0, |(value, _)| value.len());
+        self.decisions.iter().map(|it| size_of::<Decision>() + it.key.len() + wanted(it)).sum()
+    }
+
+    pub fn keeps_keys_without_source(&self) -> bool {
+        self.decisions.iter().any(|it| it.verdict == Verdict::KeptWithoutSource && it.owned_after.is_some())
+    }
+
+    /// The source may yet come back.
+    pub fn put_off_missing_source(&mut self, until: Instant) {
+        self.notes.retain(|note| note.reason != Reason::SourceMissing);
+        self.wake_by(until);
+    }
+
     pub fn intent(&self, path: &Path, key: &str) -> Intent {
         let decision = self.decision(path, key);
         let Some(Decision { wanted: Some((value, _)), verdict, .. }) = decision else { return Intent::Nothing };
         match verdict {
-            Verdict::Held | Verdict::Conflict(Obstacle::Rule { .. }) | Verdict::Yielded(Obstacle::Rule { .. }) => {
+            Verdict::Owned | Verdict::Conflict(Obstacle::Rule { .. }) | Verdict::Yielded(Obstacle::Rule { .. }) => {
                 Intent::Write(value.clone())
             }
             Verdict::Theirs(_) | Verdict::Conflict(_) | Verdict::Yielded(_) => Intent::Defer,
             _ => Intent::Nothing,
         }
+    }
+
+    /// The value with which the rule owns the key, once the plan is carried out.
+    pub fn owned_value(&self, path: &Path, key: &str) -> Option<&Str> {
+        self.decision(path, key)?.owned_after.as_ref().map(|owned| &owned.value)
     }
 
     fn decision(&self, path: &Path, key: &str) -> Option<&Decision> {
@@ -58,12 +91,15 @@ impl Plan {
         }
     }
 
-    /// Differs when the entries to hold do, which tells a real change from a repair.
+    /// Differs when the entries to own do, which tells a real change from a repair.
     pub fn fingerprint(&self) -> u64 {
         use std::hash::{DefaultHasher, Hash, Hasher};
         let mut hasher = DefaultHasher::new();
         for decision in &self.decisions {
-            decision.hold.iter().for_each(|hold| (&decision.path, &decision.key, &hold.value).hash(&mut hasher));
+            decision
+                .owned_after
+                .iter()
+                .for_each(|owned| (&decision.path, &decision.key, &owned.value).hash(&mut hasher));
         }
         hasher.finish()
     }

@@ -3,10 +3,13 @@
 use std::cell::LazyCell;
 
 use super::{
-    Note, Plan, PlanInput, Rival, Source, TargetMatch, claims::Claims, guard, layout::TargetLayout, rollout,
+    KeyStates, Note, Plan, PlanInput, Rival, Source, TargetMatch, claims::Claims, guard, layout::TargetLayout, rollout,
     slot::Contents, table, wants,
 };
-use crate::{api::Reason, object::record};
+use crate::{
+    api::{MissingSourcePolicy, Reason},
+    object::record,
+};
 
 pub fn plan(input: &PlanInput) -> Plan {
     let PlanInput { rule, slots, target, .. } = *input;
@@ -30,14 +33,38 @@ pub fn plan(input: &PlanInput) -> Plan {
     let higher_rivals = &|| higher.as_slice();
     for (index, ((slot, contents), wants)) in slots.iter().zip(&contents).zip(wants).enumerate() {
         for (key, want) in wants {
-            let holders = claims.on(slot, contents, &key, want.is_value());
-            table::Row { input, index, slot, contents, key, holders, is_intact, higher_rivals }.decide(want, &mut plan);
+            let claimants = claims.on(slot, contents, &key, want.is_value());
+            table::Row { input, index, slot, contents, key, claimants, is_intact, higher_rivals }
+                .decide(want, &mut plan);
         }
     }
     plan.key_states.finish();
+    if is_done_with_target(input, &plan) {
+        plan.key_states = KeyStates::default();
+    }
+    report_missing_source(input, &mut plan);
     rollout::hold_back(input, &mut plan.decisions);
     plan.layout = Some(TargetLayout::new(input, contents, &claims));
     plan
+}
+
+/// No write and no timer will bring another plan, so a clock that was left would keep a deleted rule waiting for ever.
+fn is_done_with_target(input: &PlanInput, plan: &Plan) -> bool {
+    !matches!(input.target_match, TargetMatch::Matched(..))
+        && !input.target.object.is_marked_by(&input.rule.id.text)
+        && plan.decisions.iter().all(|decision| decision.owned_after.is_none() && decision.change.is_none())
+}
+
+/// A target that never had a key from a source has lost nothing, and one that is being deleted will not need it.
+fn report_missing_source(input: &PlanInput, plan: &mut Plan) {
+    const WHY: &str = "its source is gone or no longer pairs with it, so it keeps the keys that it had; bring the source \
+                       back, or set missingSourcePolicy to Keep (they stay, quietly) or Ignore (they go)";
+    plan.misses_source = input.rule.missing_source_policy == MissingSourcePolicy::Report
+        && !input.target.object.is_terminating
+        && plan.keeps_keys_without_source();
+    if plan.misses_source {
+        plan.notes.push(Note::of_target(Reason::SourceMissing, WHY.to_owned()));
+    }
 }
 
 fn reason_to_keep_off(input: &PlanInput, claims: &Claims) -> Option<Note> {

@@ -1,6 +1,6 @@
 //! The live rules of every shard. Shards cannot talk to each other, so each rule decides from these and the target.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::Located;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// By id.
-pub type Rivals = HashMap<Str, Rival>;
+pub type Rivals = BTreeMap<Str, Rival>;
 
 /// What a rival would do with a key if no other rule had it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Intent {
     /// It is listing its objects, or has yet to take in an edit.
     Loading,
     Nothing,
-    /// It wants the key, but leaves it to a writer that is no rule, such as one who has edited the holder's value.
+    /// It wants the key, but leaves it to a writer that is no rule, such as one who has edited the owner's value.
     Defer,
     Write(Str),
 }
@@ -58,7 +58,7 @@ impl Rival {
     }
 
     /// Whether a claim in its name is believable. Anyone who can edit the target can make one.
-    pub(super) fn may_hold(&self, target: Located, path: &Path, key: &str) -> bool {
+    pub(super) fn may_own(&self, target: Located, path: &Path, key: &str) -> bool {
         let footprints = self.rule.mappings.iter().map(|mapping| &mapping.footprint).chain(&self.history);
         self.rule.tenant.as_ref().is_none_or(|tenant| target.object.key.is_in(Some(&tenant.namespace)))
             && self.kinds.contains(target.kind)

@@ -41,7 +41,7 @@ pub(super) fn hold_back(input: &PlanInput, decisions: &mut [Decision]) {
     };
     for decision in decisions.iter_mut().filter(|decision| is_gated(decision)) {
         if let Some(action) = decision.change.take() {
-            decision.hold.clone_from(&decision.held);
+            decision.owned_after.clone_from(&decision.owned_before);
             decision.pending = Some((action, wait));
         }
     }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::OnceLock};
 
 use serde_json::{Value, json};
 
+use super::Constraints;
 use crate::{
     api::{ConflictPolicy, WhenEmpty},
     object::{Claim, Entries, Manager, Path, Snapshot, Str, json},
@@ -19,6 +20,7 @@ pub struct FieldSchema {
     pub atomic: Option<Path>,
     /// Whether applying some of its entries leaves the others alone.
     pub is_granular_map: bool,
+    pub constraints: Constraints,
 }
 
 #[derive(Clone, Debug)]
@@ -71,8 +73,8 @@ impl Slot {
         &self.destination.path
     }
 
-    /// Whether the rule holds its keys here without owning them, so that anyone can set another value.
-    pub(super) fn is_unowned_by(&self, rule: &Rule) -> bool {
+    /// Whether the rule owns its keys here without a field manager, so that anyone can set another value.
+    pub(super) fn is_unmanaged_by(&self, rule: &Rule) -> bool {
         rule.conflict_policy == ConflictPolicy::TargetWins && self.destination.is_metadata()
     }
 

@@ -30,12 +30,6 @@ pub(super) struct Trails<'a> {
     recording: Vec<&'a Manager>,
 }
 
-pub(super) fn step(object: Located, path: Option<&Path>) -> Str {
-    let name = record::object_name(object.kind, &object.object.key);
-    let place = [object.cluster, &name, path.map_or("", |path| path.text())].join(" ");
-    format!("{:016x}", record::digest(&place)).into()
-}
-
 impl<'a> Trails<'a> {
     pub fn new(input: &PlanInput, source: Located<'a>) -> Self {
         let name = record::object_name(source.kind, &source.object.key);
@@ -57,19 +51,19 @@ impl<'a> Trails<'a> {
         }
         Self {
             source,
-            source_step: step(source, None),
-            target_step: step(input.target, None),
+            source_step: source.step(None),
+            target_step: input.target.step(None),
             is_self: input.rule.pairing == Pairing::Itself,
             records,
             recording,
         }
     }
 
-    /// The trail of a key that a rule holds on the object. Of a shared key's trails the shortest counts: their union would
+    /// The trail of a key that a rule owns on the object. Of a shared key's trails the shortest counts: their union would
     /// make two rules take turns.
     pub fn inherited(&self, map: &Path, key: &str) -> Option<&Trail> {
         let trails = self.records.iter().filter_map(|record| record.find(map.text(), key));
-        trails.map(|held| &held.via).min_by_key(|trail| (trail.len(), *trail))
+        trails.map(|it| &it.via).min_by_key(|trail| (trail.len(), *trail))
     }
 
     /// The trail that the key will have on the target, or what to do instead if it would go round in a circle.
@@ -86,7 +80,7 @@ impl<'a> Trails<'a> {
         };
         // Within one object, a key travels from map to map.
         let (from, to) = if self.is_self {
-            (step(self.source, Some(path)), step(self.source, Some(slot.path())))
+            (self.source.step(Some(path)), self.source.step(Some(slot.path())))
         } else {
             (self.source_step.clone(), self.target_step.clone())
         };
@@ -98,7 +92,7 @@ impl<'a> Trails<'a> {
         }
         // With Force, the origins in a loop can all overwrite each other at once. Then none is left, and the key
         // would be lost. Of two such origins, the one with the lower digest becomes an origin again.
-        let usurper = claims.recorded(slot, key).and_then(|held| held.via.first());
+        let usurper = claims.recorded(slot, key).and_then(|it| it.via.first());
         Err(match usurper.filter(|_| trail.first() == Some(&to)) {
             Some(usurper) if to < *usurper => Want::Disowned,
             Some(_) => Want::Unknown,

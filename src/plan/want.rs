@@ -20,20 +20,22 @@ pub(super) enum Want {
     /// Merged sources disagree on it.
     Ambiguous,
     Unknown,
-    /// The source is gone, and the rule says to keep its keys.
+    /// The source is gone, and its keys are to stay.
     Kept,
     Unwanted,
     /// Unwanted, because the source has it from this target.
     Returning,
     /// To stay on the target without being ours.
     Disowned,
-    /// A copy that was made before its key became a system key. It is neither changed nor removed.
-    Frozen,
 }
 
 impl Want {
     pub fn is_value(&self) -> bool {
         matches!(self, Self::Value { .. })
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        if let Self::Value { value: text, .. } | Self::Invalid(text) = self { text.len() } else { 0 }
     }
 
     /// Takes in what a further source gives for the key. A doubt outweighs a value, and a value outweighs none.

@@ -7,7 +7,7 @@
 //! - An apply cannot remove a key that someone else co-owns, wipes an atomic field, and takes a map that it empties
 //!   away with it, keys without a manager included. A merge **patch** does those.
 //!
-//! No request can set a key without owning it. A key that is to be unowned is **disowned** afterwards.
+//! No request can set a key without managing it. A key that is to have no manager is **disowned** afterwards.
 
 use std::cell::Cell;
 
@@ -15,13 +15,14 @@ use serde_json::{Value, json};
 
 use super::{
     Decision, Plan, Slot,
+    edit::{Edit, KeyEdit, put},
     layout::{RecordState, TargetLayout},
     rollout::Approval,
     slot::Contents,
 };
 use crate::{
     api::{ALLOW_ROLLOUT, Action},
-    object::{Claim, Manager, Path, Snapshot, Str, record::HeldValue, same_value},
+    object::{Claim, Manager, Path, Snapshot, Str, same_value},
     rule::Rule,
 };
 
@@ -32,7 +33,7 @@ pub enum Request {
         claims: Vec<Claim>,
         removes_record: bool,
     },
-    /// Takes these claims on unowned keys from every manager that is no other rule's, and changes no key.
+    /// Takes these claims on unmanaged keys from every manager that is no other rule's, and changes no key.
     Disown(Vec<Claim>),
     Patch(Value),
     Apply(Value),
@@ -53,7 +54,7 @@ pub struct Groups {
 pub struct Write {
     pub request: Request,
     pub groups: Vec<Group>,
-    /// Whether it removes a key, or changes a held value.
+    /// Whether it removes a key, or changes an owned value.
     pub has_losses: bool,
     pub is_safe_unforced: bool,
 }
@@ -71,7 +72,7 @@ impl Write {
     /// The server cannot protect against what has happened since the plan's revision in these ways:
     /// - A key without a manager has arrived, as from a webhook. It is overwritten if the apply has that key, and
     ///   goes with its map if the apply removes the last managed key there.
-    /// - Someone has set a key to the very value that the apply adds. Both then own it, and the rule holds it.
+    /// - Someone has set a key to the very value that the apply adds. Both then manage it, and the rule owns it.
     /// - Someone has planted a claim in our manager's entry. The apply deletes what that names.
     /// - The target has stopped matching. It gets the keys, and loses them after the delay.
     /// - The rule itself has written. The apply undoes that, so the caller must have the answer to its last write.
@@ -118,8 +119,8 @@ impl Plan {
         let written: Vec<_> = self.written(slots, write).collect();
         written.chunk_by(|a, b| a.slot == b.slot).find_map(|same| {
             let stored = Contents::read(slots.get(same[0].slot)?, answer).entries;
-            same.iter().copied().find(|Decision { key, hold, .. }| {
-                hold.as_ref().is_some_and(|hold| stored.get(key).is_none_or(|value| !same_value(value, &hold.value)))
+            same.iter().copied().find(|Decision { key, owned_after: owned, .. }| {
+                owned.as_ref().is_some_and(|owned| stored.get(key).is_none_or(|value| !same_value(value, &owned.value)))
             })
         })
     }
@@ -144,17 +145,6 @@ fn group_of(slots: &[Slot], index: usize) -> Group {
         Some(slot) if !slot.destination.is_metadata() => index,
         _ => 0,
     }
-}
-
-/// Sets `value` at `path`, or at `key` under it.
-pub(super) fn put(body: &mut Value, path: &Path, key: Option<&str>, value: Value) {
-    let node = path.keys().chain(key).fold(body, |node, key| {
-        if !node.is_object() {
-            *node = json!({});
-        }
-        &mut node[key]
-    });
-    *node = value;
 }
 
 struct Writer<'a> {
@@ -208,15 +198,11 @@ impl<'a> Writer<'a> {
         Claim::on_key(Path::annotations(), &self.rule.id.record_key)
     }
 
-    /// How a key is held once a request has made the changes for which `is_done`.
-    fn hold(decision: &'a Decision, is_done: bool) -> Option<&'a HeldValue> {
-        if is_done { decision.hold.as_ref() } else { decision.held.as_ref() }
-    }
-
-    fn record(&self, is_done: impl Fn(&Decision) -> bool) -> Option<String> {
-        let holds = self.decisions.iter().filter_map(|d| Some((&d.path, &d.key, Self::hold(d, is_done(d))?)));
-        let record = self.layout.record_of(&holds.collect::<Vec<_>>());
-        record.filter(|_| self.layout.record != RecordState::Inherited)
+    /// That of a request which carries out the decisions for which `is_done`.
+    fn edit(&self, is_done: impl Fn(&Decision) -> bool) -> Edit<'a> {
+        let of =
+            |decision| if is_done(decision) { KeyEdit::carrying_out(decision) } else { KeyEdit::leaving(decision) };
+        Edit { slots: self.slots, layout: self.layout, keys: self.decisions.iter().map(of).collect() }
     }
 
     fn is_record_current(&self, record: Option<&str>) -> bool {
@@ -231,7 +217,8 @@ impl<'a> Writer<'a> {
             has_losses: false,
             is_safe_unforced: false,
         };
-        let kept = || self.decisions.iter().filter(|decision| decision.hold.is_some() || decision.change.is_some());
+        let kept =
+            || self.decisions.iter().filter(|decision| decision.owned_after.is_some() || decision.change.is_some());
         if kept().next().is_none() {
             let claims: Vec<_> = self.managers().flat_map(|manager| manager.claims.iter().cloned()).collect();
             let removes_record = !self.is_record_current(None);
@@ -262,11 +249,13 @@ impl<'a> Writer<'a> {
     /// It goes first, since the next apply takes the record from whoever restored it. That is all that tells such a
     /// manager from one who has set the key.
     fn disown(&self) -> Option<Write> {
-        let is_unowned =
-            |d: &&Decision| [&d.held, &d.hold].iter().all(|it| it.as_ref().is_some_and(|it| it.is_unowned));
+        let is_unmanaged = |d: &&Decision| {
+            [&d.owned_before, &d.owned_after].iter().all(|it| it.as_ref().is_some_and(|it| it.is_unmanaged))
+        };
         let is_owned =
             |claim: &Claim| self.target.managers.iter().any(|it| it.owns(claim) && (!it.is_rule || self.is_ours(it)));
-        let claims: Vec<_> = self.decisions.iter().filter(is_unowned).map(|d| self.claim(d)).filter(is_owned).collect();
+        let claims: Vec<_> =
+            self.decisions.iter().filter(is_unmanaged).map(|d| self.claim(d)).filter(is_owned).collect();
         let write = |claims| Write {
             request: Request::Disown(claims),
             groups: vec![0],
@@ -292,7 +281,7 @@ impl<'a> Writer<'a> {
             let claim = Claim::on_key(map.path(), key);
             self.target.managers.iter().any(|manager| manager.owns(&claim))
         };
-        let answer = here.any(|decision| decision.hold.as_ref().is_some_and(|hold| !hold.is_unowned))
+        let answer = here.any(|decision| decision.owned_after.as_ref().is_some_and(|owned| !owned.is_unmanaged))
             || (map.destination.is_metadata()
                 && self.layout.contents[slot].entries.iter().all(|(key, _)| is_managed(key)));
         self.last_shrunk.set(Some((slot, answer)));
@@ -312,7 +301,7 @@ impl<'a> Writer<'a> {
     fn patch(&self) -> Option<Write> {
         const ANNOTATIONS: usize = 1;
         let mut groups: Vec<_> = self.changes().filter(|d| self.needs_patch(d)).map(|d| self.group(d)).collect();
-        let is_last = self.decisions.iter().all(|decision| decision.hold.is_none());
+        let is_last = self.decisions.iter().all(|decision| decision.owned_after.is_none());
         if is_last && !self.is_record_current(None) && !self.apply_can_remove(ANNOTATIONS, &self.record_claim()) {
             groups.extend(&self.changing);
         }
@@ -326,52 +315,45 @@ impl<'a> Writer<'a> {
             return None;
         }
         // Labels and annotations are only ever removed here: an apply sets them.
-        let is_done = |decision: &Decision| match self.group(decision) {
+        let edit = self.edit(|decision| match self.group(decision) {
             0 => decision.change == Some(Action::Remove) && groups.contains(&0),
             group => groups.contains(&group),
-        };
-        let done: Vec<_> = self.changes().filter(|decision| is_done(decision)).collect();
-        let mut body = json!({});
-        for decisions in done.chunk_by(|a, b| a.slot == b.slot) {
-            let changes: Vec<_> = decisions.iter().map(|d| (&d.key, d.hold.as_ref().map(|hold| &hold.value))).collect();
-            let (index, destination) = (decisions[0].slot, &self.slot(decisions[0]).destination);
-            put(&mut body, &destination.path, None, self.layout.contents[index].patch(destination, &changes));
-        }
-        if done.iter().any(|decision| self.uses_up_approval(decision)) {
+        });
+        let mut body = edit.merge_patch();
+        if edit.written().any(|key| self.uses_up_approval(key.decision)) {
             put(&mut body, Path::annotations(), Some(ALLOW_ROLLOUT), Value::Null);
         }
         // A patch that only removes gives us no claim, unless it rewrites the record. The apply after it does that.
-        let record = self.record(is_done);
+        let record = edit.record();
         if !self.is_record_current(record.as_deref()) && (record.is_none() || groups != [0]) {
             put(&mut body, Path::annotations(), Some(&self.rule.id.record_key), json!(record));
         }
-        let has_losses = done.iter().any(|decision| decision.is_loss());
-        Some(Write { request: Request::Patch(body), groups, has_losses, is_safe_unforced: false })
+        Some(Write { request: Request::Patch(body), groups, has_losses: edit.has_losses(), is_safe_unforced: false })
     }
 
     fn apply(&self) -> Option<Write> {
         let mut waiting: Vec<_> = self.decisions.iter().filter(|d| d.change.is_some()).map(|d| self.group(d)).collect();
         waiting.dedup();
         let is_done = |d: &Decision| self.changing.contains(&self.group(d)) || !waiting.contains(&self.group(d));
-        let record = self.record(is_done);
+        let edit = self.edit(is_done);
+        let record = edit.record();
         let mut body = json!({});
         let mut applied = Vec::new();
         let mut takes_claim = false;
-        for decision in self.decisions {
+        for &KeyEdit { decision, owned, .. } in &edit.keys {
             let claim = self.claim(decision);
-            let hold = Self::hold(decision, is_done(decision));
-            let stays_unowned = decision.change.is_none() && hold.is_some_and(|hold| hold.is_unowned);
+            let stays_unmanaged = decision.change.is_none() && owned.is_some_and(|owned| owned.is_unmanaged);
             // Where there are no managers, the first apply by anyone gives every key to one. Ours can then be disowned.
-            takes_claim |= stays_unowned && self.target.managers.is_empty() && record.is_some();
-            if let Some(hold) = hold
-                && ((is_done(decision) && self.slot(decision).schema.is_granular_map && !stays_unowned)
+            takes_claim |= stays_unmanaged && self.target.managers.is_empty() && record.is_some();
+            if let Some(owned) = owned
+                && ((is_done(decision) && self.slot(decision).schema.is_granular_map && !stays_unmanaged)
                     || self.we_apply(&claim))
             {
-                put(&mut body, self.slot(decision).path(), Some(&decision.key), json!(hold.value));
-                // When another rule has repaired a key that both hold, only its manager has the key.
+                put(&mut body, self.slot(decision).path(), Some(&decision.key), json!(owned.value));
+                // When another rule has repaired a key that both own, only its manager has the key.
                 let is_only_theirs = !self.managers().any(|manager| manager.owns(&claim))
                     && self.target.managers.iter().any(|manager| manager.is_rule && manager.owns(&claim));
-                takes_claim |= decision.held.is_none() || (is_only_theirs && decision.wanted.is_some());
+                takes_claim |= decision.owned_before.is_none() || (is_only_theirs && decision.wanted.is_some());
                 applied.push(claim);
             }
         }
@@ -388,31 +370,28 @@ impl<'a> Writer<'a> {
         Some(Write {
             request: Request::Apply(body),
             groups: if self.changing.is_empty() { vec![0] } else { self.changing.clone() },
-            has_losses: self.changes().any(Decision::is_loss),
-            is_safe_unforced: self.is_safe_unforced(record.as_deref(), is_done),
+            has_losses: edit.has_losses(),
+            is_safe_unforced: self.is_safe_unforced(&edit, record.as_deref()),
         })
     }
 
     /// See [`Write::may_skip_precondition`].
-    fn is_safe_unforced(&self, record: Option<&str>, is_done: impl Fn(&Decision) -> bool) -> bool {
+    fn is_safe_unforced(&self, edit: &Edit, record: Option<&str>) -> bool {
         let may_change =
             |claim: &Claim, is_present: bool| !self.has_other_owner(claim) && (!is_present || self.we_apply(claim));
-        let is_safe = |decision: &'a Decision| {
-            let (hold, destination) = (Self::hold(decision, is_done(decision)), &self.slot(decision).destination);
-            let is_changed = decision.change.is_some() && is_done(decision);
-            let mut holds = hold.into_iter().chain(&decision.held).peekable();
-            if holds.peek().is_none() {
+        let is_safe = |&KeyEdit { decision, owned, is_written }: &KeyEdit| {
+            let (before, destination) = (decision.owned_before.as_ref(), &self.slot(decision).destination);
+            if before.is_none() && owned.is_none() {
                 return true;
             }
-            !(destination.in_pod_template
-                || destination.needs_approval
-                || decision.is_offered_to_us
-                || holds.any(|hold| hold.offered)
-                || (hold.is_none() && !is_changed && decision.held.as_ref().is_some_and(|held| held.found.is_some()))
-                || (is_changed && !may_change(&self.claim(decision), decision.current.is_some())))
+            let is_handover = decision.is_offered_to_us || before.into_iter().chain(owned).any(|it| it.offered);
+            let leaves_found_key = owned.is_none() && !is_written && before.is_some_and(|it| it.found.is_some());
+            let may_roll_out = destination.in_pod_template || destination.needs_approval;
+            !(is_handover || leaves_found_key || may_roll_out)
+                && (!is_written || may_change(&self.claim(decision), decision.current.is_some()))
         };
         let has_record = self.target.annotations.get(&self.rule.id.record_key).is_some();
         (self.is_record_current(record) || may_change(&self.record_claim(), has_record))
-            && self.decisions.iter().all(is_safe)
+            && edit.keys.iter().all(is_safe)
     }
 }

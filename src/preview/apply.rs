@@ -4,61 +4,43 @@
 
 use serde_json::{Value, json};
 
-use crate::object::MANAGER_PREFIX;
+use crate::{
+    cluster::{Patch, PatchKind, clock},
+    memory::{MemoryCluster, Request},
+    object::{LAST_APPLIED, MANAGER_PREFIX, ObjectKey},
+    rule::Kind,
+};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Field managers that apply whole manifests. Helm 3 patches, but also removes what a manifest has lost.
 const DEPLOYERS: [&str; 5] = ["kubectl", "helm", "helm-controller", "kustomize-controller", "argocd-controller"];
 
-pub fn apply(live: &Value, manifest: &Value) -> Value {
+/// `live` is null for a new object.
+pub fn apply(kind: &Kind, key: &ObjectKey, live: &Value, manifest: &Value) -> Option<Value> {
     let written = settable(manifest);
-    let manifest = &without_nulls(&written);
-    let mut managers = live["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
-    let (mut after, mut fields) = (live.clone(), fields_of(manifest));
-    let last_applied = live["metadata"]["annotations"][LAST_APPLIED].as_str().map(serde_json::from_str::<Value>);
-    let mut applier = None;
-    if let Some(Ok(last)) = last_applied {
-        // kubectl's own annotation keeps that map from going as a whole.
-        let mut kept = json!({"metadata": {"annotations": {}}});
-        merge(&mut kept, manifest);
-        drop_lost(&mut after, &settable(&last), &kept);
-    } else if let Some(index) = earlier_applier(&managers, &fields) {
-        let entry = applier.insert(managers.remove(index));
-        drop_released(
-            &mut after,
-            &entry["fieldsV1"],
-            manifest,
-            &managers.iter().map(|it| &it["fieldsV1"]).collect::<Vec<_>>(),
-        );
-    }
-    if applier.is_none() {
-        drop_nulled(&mut after, &written);
-    }
-    merge(&mut after, manifest);
-
-    for fields in managers.iter_mut().filter_map(|entry| entry.get_mut("fieldsV1")) {
-        retain(fields, live, &after, false);
-    }
-    let mut applier = applier.unwrap_or_else(|| json!({"manager": "kubectl-client-side-apply", "operation": "Update"}));
-    if applier["operation"] != "Apply" {
-        retain(&mut fields, live, &after, true);
-    }
-    merge(&mut applier, &json!({"fieldsV1": null}));
-    merge(&mut applier, &json!({"fieldsV1": fields}));
-    managers.push(applier);
-    merge(&mut after, &json!({"metadata": {"managedFields": managers}}));
-    after
-}
-
-pub fn merge(value: &mut Value, patch: &Value) {
-    match (value.as_object_mut(), patch.as_object()) {
-        (Some(members), Some(patch)) => {
-            for (key, patch) in patch {
-                merge(members.entry(key).or_insert(Value::Null), patch);
-            }
-        }
-        _ => value.clone_from(patch),
-    }
+    let mut manifest = without_nulls(&written);
+    let last_applied =
+        live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
+    let managers = live["metadata"]["managedFields"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut live = live.clone();
+    let request = if let Some(position) = earlier_applier(managers, &manifest).filter(|_| last_applied.is_none()) {
+        // Helm 3 does not apply, but what it does comes to the same.
+        let entry = &mut live["metadata"]["managedFields"][position];
+        entry["operation"] = json!("Apply");
+        let manager = entry["manager"].as_str().unwrap_or_default().into();
+        Request::Patch(Patch { manager, kind: PatchKind::ForcedApply, body: manifest })
+    } else {
+        let mut object = live.clone();
+        // It says which keys the manifest declares.
+        let annotation = json!({"metadata": {"annotations": {LAST_APPLIED: manifest.to_string()}}});
+        json_patch::merge(&mut manifest, &annotation);
+        drop_lost(&mut object, &last_applied.as_ref().map(settable).unwrap_or_default(), &manifest);
+        json_patch::merge(&mut object, &written);
+        json_patch::merge(&mut object, &annotation);
+        json_patch::merge(&mut object, &json!({"metadata": {"name": key.name(), "namespace": key.namespace()}}));
+        Request::Put { manager: "kubectl-client-side-apply".into(), object }
+    };
+    let cluster = MemoryCluster { uid_prefix: format!("new {kind} {key} "), ..MemoryCluster::default() };
+    cluster.draft(kind, &live, &request, clock::time_of_day()).ok()
 }
 
 /// Without what applying cannot change, which an exported or generated manifest has.
@@ -81,29 +63,21 @@ fn without_nulls(value: &Value) -> Value {
     members.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
 }
 
-/// As `managedFields` spells them.
-fn fields_of(value: &Value) -> Value {
-    value.as_object().into_iter().flatten().map(|(key, value)| (format!("f:{key}"), fields_of(value))).collect()
-}
-
-/// The keys of a map that a set of fields names, each with the fields below it.
-fn keys(fields: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    fields.as_object().into_iter().flatten().filter_map(|(member, below)| Some((member.strip_prefix("f:")?, below)))
-}
-
-fn overlap(a: &Value, b: &Value) -> usize {
-    let common = keys(a).filter_map(|(key, below)| Some((below, b.get(format!("f:{key}"))?)));
-    common.map(|(a, b)| if keys(a).next().is_none() { 1 } else { overlap(a, b) }).sum()
+/// How many of the manifest's values are in a set of fields.
+fn overlap(manifest: &Value, fields: &Value) -> usize {
+    let members = manifest.as_object().into_iter().flatten();
+    let common = members.filter_map(|(key, value)| Some((value, fields.get(format!("f:{key}"))?)));
+    common.map(|(value, fields)| if value.is_object() { overlap(value, fields) } else { 1 }).sum()
 }
 
 /// The manifest does not say who applies it. That is taken to be the manager that has most of its fields.
-fn earlier_applier(managers: &[Value], fields: &Value) -> Option<usize> {
+fn earlier_applier(managers: &[Value], manifest: &Value) -> Option<usize> {
     let writers: Vec<_> = (managers.iter().enumerate())
         .map(|(index, entry)| (index, entry, entry["manager"].as_str().unwrap_or_default()))
         .filter(|(_, entry, name)| !name.starts_with(MANAGER_PREFIX) && entry["subresource"].is_null())
         .collect();
     let likely = writers.iter().filter_map(|(index, entry, name)| {
-        let (overlap, is_deployer) = (overlap(fields, &entry["fieldsV1"]), DEPLOYERS.contains(name));
+        let (overlap, is_deployer) = (overlap(manifest, &entry["fieldsV1"]), DEPLOYERS.contains(name));
         let is_likely = is_deployer || (entry["operation"] == "Apply" && (overlap > 0 || writers.len() == 1));
         is_likely.then_some(((overlap, is_deployer), *index))
     });
@@ -119,42 +93,4 @@ fn drop_lost(value: &mut Value, last: &Value, manifest: &Value) {
             _ => drop(members.remove(key)),
         }
     }
-}
-
-/// Client-side apply: a null deletes, whoever has set the value.
-fn drop_nulled(value: &mut Value, manifest: &Value) {
-    let (Some(members), Some(manifest)) = (value.as_object_mut(), manifest.as_object()) else { return };
-    for (key, manifest) in manifest {
-        if manifest.is_null() {
-            members.remove(key);
-        } else if let Some(value) = members.get_mut(key) {
-            drop_nulled(value, manifest);
-        }
-    }
-}
-
-/// Server-side apply: what the applier lets go of goes, unless another manager has it too.
-fn drop_released(value: &mut Value, fields: &Value, manifest: &Value, others: &[&Value]) {
-    let Some(members) = value.as_object_mut() else { return };
-    for (key, below) in keys(fields) {
-        let others: Vec<_> = others.iter().filter_map(|other| other.get(format!("f:{key}"))).collect();
-        match members.get_mut(key) {
-            Some(value) if keys(below).next().is_some() => drop_released(value, below, &manifest[key], &others),
-            _ if others.is_empty() => drop(members.remove(key)),
-            _ => {}
-        }
-    }
-}
-
-/// Keeps the fields whose value has changed, or else those whose value has not.
-fn retain(fields: &mut Value, before: &Value, after: &Value, changed: bool) {
-    let Some(members) = fields.as_object_mut() else { return };
-    members.retain(|member, below| {
-        let Some(key) = member.strip_prefix("f:") else { return true };
-        if keys(below).next().is_none() {
-            return (before[key] != after[key]) == changed;
-        }
-        retain(below, &before[key], &after[key], changed);
-        below.as_object().is_some_and(|below| !below.is_empty())
-    });
 }

@@ -7,13 +7,14 @@ use serde::Serialize;
 use crate::{
     api::{ALLOW_ROLLOUT, Action, ObjectRef},
     object::Str,
-    plan::Note,
-    rule::Rule,
+    plan::{Decision, Note},
+    rule::{Origin, Rule},
+    view::{Planned, TargetSet},
 };
 
 pub const MAX_EXAMPLES: usize = 3;
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub object: ObjectRef,
@@ -24,6 +25,11 @@ pub struct Change {
     pub old_value: Option<Str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new_value: Option<Str>,
+    /// The new value is the default, so the change counts as a removal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub falls_back: bool,
+    #[serde(skip)]
+    pub(super) is_default: bool,
     pub rule: Str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<ObjectRef>,
@@ -37,7 +43,7 @@ pub enum Delay {
     DryRun,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
     /// None for a problem of the whole rule.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +67,8 @@ pub struct KeySummary {
     pub action: Action,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<Delay>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub falls_back: bool,
     pub count: usize,
     pub examples: Vec<ObjectRef>,
 }
@@ -68,15 +76,16 @@ pub struct KeySummary {
 impl KeySummary {
     pub(super) fn of<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Self> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for Change { object, rule, action, path, key, waits_for, .. } in changes {
-            groups.entry((rule, *action, path, key, *waits_for)).or_default().push(object);
+        for Change { object, rule, action, path, key, waits_for, falls_back, .. } in changes {
+            groups.entry((rule, *action, path, key, *waits_for, *falls_back)).or_default().push(object);
         }
-        let summaries = groups.into_iter().map(|((rule, action, path, key, waits_for), objects)| Self {
+        let summaries = groups.into_iter().map(|((rule, action, path, key, waits_for, falls_back), objects)| Self {
             rule: rule.clone(),
             path: path.clone(),
             key: key.clone(),
             action,
             waits_for,
+            falls_back,
             count: objects.len(),
             examples: objects.into_iter().take(MAX_EXAMPLES).cloned().collect(),
         });
@@ -85,15 +94,46 @@ impl KeySummary {
 
     /// An approval that is used up goes too, but nothing is lost with it.
     pub fn is_removal(&self) -> bool {
-        self.action == Action::Remove && *self.key != *ALLOW_ROLLOUT
+        self.falls_back || (self.action == Action::Remove && *self.key != *ALLOW_ROLLOUT)
     }
 }
 
 impl Change {
+    pub(super) fn of(rule: &Rule, set: &TargetSet, planned: &Planned, decision: &Decision, action: Action) -> Self {
+        let wanted = decision.wanted.as_ref().filter(|_| action != Action::Remove);
+        let is_copied = wanted.is_some_and(|(_, origin)| is_from_source(origin));
+        let is_default = wanted.is_some_and(|(_, origin)| *origin == Origin::Default);
+        let replaces_anothers_value = decision.is_offered_to_us && action == Action::Change;
+        Self {
+            old_value: decision.current.clone(),
+            falls_back: decision.falls_back || (is_default && replaces_anothers_value),
+            is_default,
+            new_value: wanted.map(|(value, _)| value.clone()),
+            source: planned.source(rule, set).filter(|_| is_copied),
+            ..Self::new(rule, set.location.object(&planned.target.key), &decision.path, &decision.key, action)
+        }
+    }
+
     pub(super) fn new(rule: &Rule, object: ObjectRef, path: &Str, key: &Str, action: Action) -> Self {
         let (path, key, rule) = (path.clone(), key.clone(), rule.id.text.clone());
-        Self { object, path, key, action, old_value: None, new_value: None, rule, source: None, waits_for: None }
+        Self {
+            object,
+            path,
+            key,
+            action,
+            old_value: None,
+            new_value: None,
+            falls_back: false,
+            is_default: false,
+            rule,
+            source: None,
+            waits_for: None,
+        }
     }
+}
+
+pub(super) fn is_from_source(origin: &Origin) -> bool {
+    !matches!(origin, Origin::Rule | Origin::Default)
 }
 
 impl Problem {

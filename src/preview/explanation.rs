@@ -8,7 +8,8 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Participant, Preview,
+    Preview,
+    changes::is_from_source,
     remarks::{mismatch, on_hold, remark, scopes, state, unselected},
 };
 pub use super::{lookup::Address, remarks::PassedOver};
@@ -17,13 +18,13 @@ use crate::{
     object::{Claim, GroupKind, Path, Snapshot, Str, WHOLE_OBJECT_KEYS, record},
     plan::{Decision, Rivals},
     rule::{Fleet, Location, Origin, Pattern, Rule, Scope},
-    view::{Evaluation, LiveRule, Mode, Paired, Planned},
+    view::{Evaluation, LiveRule, Mode, Paired, Planned, RuleView},
 };
 
 #[derive(Serialize)]
 pub struct Explanation {
     pub object: ObjectRef,
-    /// The labels, the annotations, then what rules hold in fields.
+    /// The labels, the annotations, then what rules own in fields.
     pub entries: Vec<Entry>,
     /// Those that target the object's kind, or have left something on it.
     pub rules: Vec<RuleAccount>,
@@ -34,17 +35,18 @@ pub struct Explanation {
 pub struct Entry {
     pub path: Str,
     pub key: Str,
-    /// None for an annotation that holds a whole object.
+    /// None for an annotation whose value is a whole object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Str>,
-    pub held_by: Vec<Holder>,
-    /// The field managers, other than those of `held_by`.
+    #[serde(rename = "heldBy")]
+    pub owners: Vec<Owner>,
+    /// The field managers, other than those of `owners`.
     pub managers: BTreeSet<Str>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Holder {
+pub struct Owner {
     pub rule: Str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<ObjectRef>,
@@ -58,7 +60,7 @@ pub struct Holder {
     pub note: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleAccount {
     pub rule: Str,
@@ -82,14 +84,12 @@ impl Preview {
         let (location, object) = self.find(address).await?;
         self.warn_of_hidden_rivals();
         let rules: Vec<_> = self.rules.values().filter(|live| may_concern(live, &location, &object)).cloned().collect();
-        let mut participants: Vec<_> =
-            rules.iter().map(|live| self.join(&narrowed(live, &location, &object))).collect();
-        self.load(&mut participants).await;
-
+        self.warn_of_stops(rules.iter().map(|live| &live.rule.id.text));
+        let sandbox = self.inspect(rules.iter().map(|live| narrowed(live, &location, &object))).await;
         let mut explanation = Explanation::of(&location, &object);
-        let rivals = self.rivals();
-        for (live, participant) in rules.iter().zip(&participants) {
-            explanation.add_rule(live, participant, &location, &object, &rivals);
+        for live in &rules {
+            let Some(view) = sandbox.view(&live.rule.id.text) else { continue };
+            explanation.add_rule(live, view, &location, &object, &sandbox.engine.rules().rivals);
         }
         for id in object.rule_ids().filter(|id| !self.rules.contains_key(*id)).collect::<BTreeSet<_>>() {
             let kind = if id.contains('_') { RuleKind::Tenant } else { RuleKind::Cluster };
@@ -98,7 +98,7 @@ impl Preview {
             } else {
                 "is not among this cluster's rules: it is gone, or writes from another cluster".to_owned()
             };
-            explanation.rules.push(RuleAccount::new(id.into(), vec![note]));
+            explanation.rules.push(RuleAccount { rule: id.into(), notes: vec![note], ..RuleAccount::default() });
         }
         if let Some(key) = key {
             explanation.keep_only(key, &rules);
@@ -156,16 +156,21 @@ fn expressions(rule: &Rule, decision: &Decision, origin: &Origin) -> Vec<String>
     formulas.flatten().map(|formula| formula.expression.text().to_owned()).collect()
 }
 
-impl RuleAccount {
-    fn new(rule: Str, notes: Vec<String>) -> Self {
+impl Owner {
+    fn of(rule: &Rule, decision: &Decision, source: Option<&ObjectRef>, note: Option<String>) -> Self {
+        let origin = decision.wanted.as_ref().map(|(_, origin)| origin);
         Self {
-            rule,
-            selects: false,
-            source: None,
-            sources: Vec::new(),
-            notes,
-            passed_over: Vec::new(),
-            is_bystander: false,
+            rule: rule.id.text.clone(),
+            source: source.filter(|_| origin.is_some_and(is_from_source)).cloned(),
+            from: origin.map(|origin| match origin {
+                Origin::Rule => "set".into(),
+                Origin::Default => "defaults".into(),
+                Origin::Computed => "compute".into(),
+                Origin::Key(map, key) => map.child(key).text().clone(),
+                Origin::Value(path) => path.text().clone(),
+            }),
+            expressions: origin.map(|origin| expressions(rule, decision, origin)).unwrap_or_default(),
+            note,
         }
     }
 }
@@ -175,13 +180,13 @@ impl Explanation {
         let mut entries = Vec::new();
         for (path, map) in [(Path::labels(), &object.labels), (Path::annotations(), &object.annotations)] {
             for (key, value) in map.iter().filter(|(key, _)| !key.starts_with(record::PREFIX)) {
-                let owners = object.managers.iter().filter(|manager| manager.owns(&Claim::on_key(path, key)));
+                let managers = object.managers.iter().filter(|manager| manager.owns(&Claim::on_key(path, key)));
                 entries.push(Entry {
                     path: path.text().clone(),
                     key: key.clone(),
                     value: (!WHOLE_OBJECT_KEYS.contains(&&**key)).then(|| value.clone()),
-                    held_by: Vec::new(),
-                    managers: owners.map(|manager| manager.name.clone()).collect(),
+                    owners: Vec::new(),
+                    managers: managers.map(|manager| manager.name.clone()).collect(),
                 });
             }
         }
@@ -193,10 +198,10 @@ impl Explanation {
         self.entries.retain(|entry| *entry.key == *key);
         for (account, LiveRule { rule, .. }) in self.rules.iter_mut().zip(rules) {
             let may_write = rule.mappings.iter().any(|mapping| mapping.footprint.keys.may_write(key));
-            let holds = self.entries.iter().flat_map(|entry| &entry.held_by).any(|holder| holder.rule == account.rule);
+            let owns = self.entries.iter().flat_map(|entry| &entry.owners).any(|owner| owner.rule == account.rule);
             account.passed_over.retain(|passed| *passed.key == *key);
             account.is_bystander &= !may_write;
-            if account.selects && !holds && account.passed_over.is_empty() {
+            if account.selects && !owns && account.passed_over.is_empty() {
                 if !may_write {
                     account.notes.push(format!("does not write {key}"));
                 } else if account.source.is_some() {
@@ -206,23 +211,16 @@ impl Explanation {
         }
     }
 
-    fn add_rule(
-        &mut self,
-        live: &LiveRule,
-        participant: &Participant,
-        at: &Location,
-        object: &Snapshot,
-        rivals: &Rivals,
-    ) {
-        let (rule, view) = (&*live.rule, &participant.view);
-        let mut account = RuleAccount::new(rule.id.text.clone(), Vec::new());
+    fn add_rule(&mut self, live: &LiveRule, view: &RuleView, at: &Location, object: &Snapshot, rivals: &Rivals) {
+        let rule = &*live.rule;
+        let mut account = RuleAccount { rule: rule.id.text.clone(), ..RuleAccount::default() };
         let mut working = view.sets.iter().filter(|set| set.phase.is_working());
         let planned =
             working.find_map(|set| match view.evaluate(set, &set.target(&object.key)?, rivals, Mode::Preview) {
                 Evaluation::Planned(planned) => Some((set, planned)),
                 _ => None,
             });
-        account.notes.extend(participant.conditions());
+        account.notes.extend(view.obstacles());
         let pairing = planned.as_ref().map_or(Paired::Unmatched, |(_, planned)| planned.pairing);
         account.selects = pairing != Paired::Unmatched;
         if !account.selects && account.notes.is_empty() && live.invalid.is_none() && !live.object.is_deleted() {
@@ -261,52 +259,25 @@ impl Explanation {
         let entries = self.entries.iter().enumerate();
         let shown: HashMap<_, _> = entries.map(|(index, it)| ((it.path.clone(), it.key.clone()), index)).collect();
         for decision in &planned.plan.decisions {
-            if decision.is_held() {
-                let index = shown.get(&(decision.path.clone(), decision.key.clone())).copied();
-                let note = on_hold(live, decision).or_else(|| remark(decision));
-                self.add_holder(rule, decision, index, account.source.as_ref(), note);
+            let (path, key) = (decision.path.clone(), decision.key.clone());
+            if decision.is_owned() {
+                let note = on_hold(live, planned, decision).or_else(|| remark(decision));
+                let owner = Owner::of(rule, decision, account.source.as_ref(), note);
+                let index = shown.get(&(path.clone(), key.clone()));
+                if let Some(entry) = index.and_then(|index| self.entries.get_mut(*index)) {
+                    entry.managers.remove(&rule.id.manager);
+                    entry.owners.push(owner);
+                } else {
+                    let value = decision.current.clone();
+                    self.entries.push(Entry { path, key, value, owners: vec![owner], managers: BTreeSet::new() });
+                }
             } else if let Some(why) = remark(decision) {
-                account.passed_over.push(PassedOver { path: decision.path.clone(), key: decision.key.clone(), why });
+                account.passed_over.push(PassedOver { path, key, why });
             }
         }
-        if let [source] = &*planned.sources {
+        if let [source] = &planned.sources[..] {
             let unselected = |mapping| unselected(mapping, source.reached(), &planned.target);
             account.passed_over.extend(rule.mappings.iter().flat_map(unselected));
-        }
-    }
-
-    /// `index` is that of the key's entry, if it has one yet.
-    fn add_holder(
-        &mut self,
-        rule: &Rule,
-        decision: &Decision,
-        index: Option<usize>,
-        source: Option<&ObjectRef>,
-        note: Option<String>,
-    ) {
-        let Decision { path, key, current, wanted, .. } = decision;
-        let origin = wanted.as_ref().map(|(_, origin)| origin);
-        let holder = Holder {
-            rule: rule.id.text.clone(),
-            source: source
-                .filter(|_| origin.is_some_and(|origin| !matches!(origin, Origin::Rule | Origin::Default)))
-                .cloned(),
-            from: origin.map(|origin| match origin {
-                Origin::Rule => "set".into(),
-                Origin::Default => "defaults".into(),
-                Origin::Computed => "compute".into(),
-                Origin::Key(map, key) => map.child(key).text().clone(),
-                Origin::Value(path) => path.text().clone(),
-            }),
-            expressions: origin.map(|origin| expressions(rule, decision, origin)).unwrap_or_default(),
-            note,
-        };
-        if let Some(entry) = index.and_then(|index| self.entries.get_mut(index)) {
-            entry.managers.remove(&rule.id.manager);
-            entry.held_by.push(holder);
-        } else {
-            let (path, key, value) = (path.clone(), key.clone(), current.clone());
-            self.entries.push(Entry { path, key, value, held_by: vec![holder], managers: BTreeSet::new() });
         }
     }
 }

@@ -1,26 +1,24 @@
 //! What would change if a [`Proposal`] were applied. The types are the JSON output of `plan`.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeSet};
 
-use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Participant, Preview,
+    Preview,
     changes::{Change, KeySummary, Problem},
     manifests::Applied,
     proposal::{Deletion, Proposal},
-    simulation::{Outcome, Queue, Simulation},
+    rehearsal::{Account, Edits, Rehearsal},
+    sandbox::Sandbox,
 };
 use crate::{
-    api::{MissingSourcePolicy, NO_SOURCES_MESSAGE, ObjectRef, Reason, RuleKind, RuleObject},
-    object::{GroupKind, Snapshot, Str},
+    api::{MissingSourcePolicy, NO_SOURCES_MESSAGE, Reason, RuleKind, RuleObject},
+    limits::describe_forecast,
+    object::Str,
     plan::Note,
-    rule::{ByLoss, Evaluations, Minute, Remarks, Rule, RuleId},
-    view::{LiveRule, Paired, Phase, Witnesses},
+    rule::{ByLoss, Evaluations, Remarks, Rule, RuleId},
+    view::{LiveRule, Phase, RuleView, Witnesses},
 };
 
 #[derive(Default, Serialize)]
@@ -70,17 +68,7 @@ pub struct ExpectedHold {
     pub rule: Str,
     #[serde(flatten)]
     pub targets: ByLoss<i64>,
-}
-
-/// How the proposal changes the rules.
-#[derive(Default)]
-struct Edits {
-    /// The rules that may no longer keep others from a key.
-    demoted: Vec<Str>,
-    /// The kinds on which a rule leaves its keys without a write, so that no event tells the others.
-    abandoned: BTreeSet<GroupKind>,
-    /// With why the rule's keys stay, if they do.
-    deleted: BTreeMap<Str, Option<&'static str>>,
+    pub message: String,
 }
 
 impl Preview {
@@ -88,61 +76,72 @@ impl Preview {
     pub async fn forecast(&mut self, proposal: Proposal) -> Result<Forecast, String> {
         self.read_rules(proposal.tenant_namespaces()).await?;
         self.warn_of_hidden_rivals();
-        let (earlier, deletions) = (self.rivals(), self.deletions(&proposal).await?);
-        let (mut participants, edits) = self.edit(proposal.rules, deletions);
+        let deletions = self.deletions(&proposal).await?;
+        let rules: Vec<_> = proposal.rules.into_iter().map(|rule| self.as_applied(rule)).collect();
+        let given = rules.iter().chain(deletions.values().map(|deletion| &deletion.object));
+        let mut given: Vec<_> = given.map(|rule| LiveRule::new(rule.clone(), &self.installation)).collect();
+        given.sort_by_key(|live| Reverse(live.rule.rank()));
         if let Some(refusal) = self.refusal().filter(|_| !proposal.objects.is_empty()) {
             // With no rule to react, any change to a source would pass for "no changes".
             let has_namespace = proposal.objects.iter().any(|object| object["kind"] == "Namespace");
-            if (self.listed.is_empty() && participants.is_empty()) || (has_namespace && self.hides(RuleKind::Cluster)) {
+            if (self.listed.is_empty() && given.is_empty()) || (has_namespace && self.hides(RuleKind::Cluster)) {
                 return Err(format!("--with-objects cannot tell which rules read these objects: {refusal}"));
             }
             self.warnings.push(format!("{refusal}, so what those would do about the objects is not shown"));
         }
-        let applied = self.apply_all(&proposal.objects, &proposal.namespace).await?;
-        let (given, rivals) = (participants.len(), self.rivals());
-        loop {
-            self.load(&mut participants).await;
-            let mut simulation = Simulation::new(self.cache.stores(), &rivals, &applied);
-            let queues = participants.iter().enumerate();
-            let queues = queues.map(|(index, it)| first_queue(it, index < given, &edits.demoted, &mut simulation));
-            let queues = queues.collect();
-            let is_at_rest = simulation.run(&mut participants, queues);
+        let objects = self.apply_all(&given, &proposal.objects, &proposal.namespace).await?;
+        let edits =
+            Edits { rules, deletions, objects, given: given.iter().map(|it| it.rule.id.text.clone()).collect() };
 
-            let is_playing =
-                |live: &&LiveRule| participants.iter().any(|participant| participant.view.rule().id == live.rule.id);
-            let others =
-                self.rules.values().filter(|live| live.is_running() && !live.rule.dry_run && !is_playing(live));
-            let may_inherit =
-                |rule: &Rule| rule.targets.iter().any(|it| edits.abandoned.contains(&it.location.kind.name));
-            let joining: Vec<_> = others.filter(|it| simulation.concerns(&it.rule) || may_inherit(&it.rule)).collect();
+        // No write tells the others of a rule that goes without cleaning up, or that gets a lower priority.
+        let gives_way = |live: &&LiveRule| {
+            let stored = self.rules.get(&live.rule.id.text);
+            stored.is_some_and(|stored| stored.rule.rank() > live.rule.rank())
+                || edits.deletions.contains_key(&live.rule.id.text)
+        };
+        let vacated = given.iter().filter(gives_way).flat_map(|live| live.inventory.iter());
+        let vacated: BTreeSet<_> = vacated.map(|(at, _)| at.kind.name.clone()).collect();
+        // Nor does one tell of a deletion that is under way.
+        let kinds: BTreeSet<_> = given.iter().flat_map(LiveRule::locations).map(|at| &at.kind.name).collect();
+        let leaving = self.rules.values().filter(|live| live.object.is_deleted() && live.is_running());
+        let leaving = leaving.filter(|live| live.locations().any(|at| kinds.contains(&at.kind.name)));
+        let mut playing = edits.given.clone();
+        playing.extend(leaving.map(|live| live.rule.id.text.clone()));
+        loop {
+            let (rehearsal, sandbox) = self.rehearse(&edits, &playing).await;
+            let may_react = |rule: &Rule| {
+                rule.targets.iter().any(|scope| vacated.contains(&scope.location.kind.name)) || rehearsal.concerns(rule)
+            };
+            let others = self
+                .rules
+                .iter()
+                .filter(|(id, live)| !playing.contains(*id) && live.is_running() && !live.rule.dry_run);
+            let joining: Vec<_> = others.filter(|(_, live)| may_react(&live.rule)).map(|(id, _)| id.clone()).collect();
             if joining.is_empty() {
-                // While the stores still have what the manifests and the other rules give the sources.
-                let warnings: Vec<_> = participants
-                    .iter()
-                    .zip(&simulation.outcomes)
-                    .take(given)
-                    .map(|(it, outcomes)| warnings(it, outcomes.values()))
-                    .collect();
-                simulation.forget_standing(&participants, given, &earlier);
-                let mut forecast = self.conclude(simulation, &participants, given, is_at_rest);
-                forecast.errors.extend(self.unplanned_fleet_changes(&applied));
-                forecast.has_planned |= participants.is_empty();
-                for (summary, warnings) in forecast.rules.iter_mut().zip(warnings) {
-                    summary.warnings = warnings;
-                    let deletion = edits.deleted.get(&summary.rule);
-                    (summary.deleted, summary.keeps_keys) = (deletion.is_some(), deletion.copied().flatten());
-                }
-                return Ok(forecast);
+                self.warn_of_stops(&playing);
+                return Ok(self.conclude(rehearsal, &sandbox, &edits, &given));
             }
-            // What they need may have to be listed anew, so everything starts over.
-            simulation.undo();
-            participants.extend(joining.into_iter().map(|live| self.join(live)));
+            playing.extend(joining);
         }
     }
 
+    /// As the API server would store it.
+    fn as_applied(&self, mut rule: RuleObject) -> RuleObject {
+        let Some(LiveRule { object: stored, .. }) = self.rules.get(&RuleId::of(&rule).text) else {
+            rule.metadata.generation = Some(1);
+            return rule;
+        };
+        let mut metadata = stored.metadata.clone();
+        metadata.generation = metadata.generation.map(|it| it.saturating_add((rule.spec != stored.spec).into()));
+        if rule.approval().is_some() {
+            metadata.annotations = rule.metadata.annotations;
+        }
+        RuleObject { metadata, spec: rule.spec, status: stored.status.clone() }
+    }
+
     /// These would otherwise pass for "no changes".
-    fn unplanned_fleet_changes(&self, applied: &[Applied]) -> Vec<String> {
-        let rules = self.rules.values().filter(|live| live.is_running());
+    fn unplanned_fleet_changes(&self, given: &[LiveRule], applied: &[Applied]) -> Vec<String> {
+        let rules = self.rules.values().chain(given).filter(|live| live.is_running());
         let pairs = rules.flat_map(|live| applied.iter().map(move |secret| (&live.rule, secret)));
         let why = "which plan cannot foresee; the rule may then add, change or remove keys for that cluster";
         let changes = pairs.filter(|(rule, secret)| secret.changes_clusters_of(rule));
@@ -151,65 +150,34 @@ impl Preview {
             .collect()
     }
 
-    /// Puts the rules as proposed in place of the cluster's, and returns a participant for each.
-    fn edit(&mut self, given: Vec<RuleObject>, deletions: Vec<Deletion>) -> (Vec<Participant>, Edits) {
-        let (mut participants, mut edits) = (Vec::new(), Edits::default());
-        for mut object in given {
-            let id = RuleId::of(&object).text;
-            let namesake = self.rules.remove(&id);
-            object.status = namesake.as_ref().map(|live| live.object.status.clone()).unwrap_or_default();
-            let live = LiveRule::new(object, &self.installation);
-            edits.demoted.extend(namesake.filter(|it| it.rule.rank() > live.rule.rank()).map(|_| id.clone()));
-            participants.push(self.join(&live));
-            self.rules.insert(id, live);
-        }
-        for Deletion { live, keeps_keys } in deletions {
-            let id = live.rule.id.text.clone();
-            edits.deleted.insert(id.clone(), keeps_keys);
-            participants.push(self.join(&live));
-            if live.is_running() {
-                self.rules.insert(id, live);
-            } else {
-                edits.abandoned.extend(live.inventory.iter().map(|(at, _)| at.kind.name.clone()));
-                self.rules.remove(&id);
-                edits.demoted.push(id);
-            }
-        }
-        participants.sort_by_key(|participant| Reverse(participant.view.rule().rank()));
-        (participants, edits)
-    }
-
-    fn conclude(
-        &mut self,
-        simulation: Simulation,
-        participants: &[Participant],
-        given: usize,
-        is_at_rest: bool,
-    ) -> Forecast {
-        let mut forecast = Forecast::default();
-        for (index, (participant, outcomes)) in participants.iter().zip(simulation.outcomes).enumerate() {
-            let (rule, outcomes) = (participant.view.rule(), outcomes.into_values().collect::<Vec<_>>());
-            let holders =
-                if index < given { outcomes.iter().filter(|it| it.was_holder).count() } else { marked(participant) };
-            let held = held(&participant.view.live, &outcomes, holders, &simulation.changes);
-            forecast.holds.extend(held.map(|targets| ExpectedHold { rule: rule.id.text.clone(), targets }));
-            if index < given {
-                forecast.summarize(participant, &outcomes, held);
-            } else if let Some(condition) = participant.conditions().next() {
+    fn conclude(&mut self, mut rehearsal: Rehearsal, sandbox: &Sandbox, edits: &Edits, given: &[LiveRule]) -> Forecast {
+        let mut forecast = Forecast { has_planned: given.is_empty(), ..Forecast::default() };
+        let others = self.rules.values().filter(|live| !edits.given.contains(&live.rule.id.text));
+        for live in given.iter().chain(others) {
+            let rule = &live.rule;
+            let Some(account) = rehearsal.accounts.remove(&rule.id.text) else { continue };
+            if edits.given.contains(&rule.id.text) {
+                let deletion = edits.deletions.get(&rule.id.text);
+                let view = sandbox.view(&rule.id.text).filter(|_| deletion.is_none());
+                forecast.summarize(rule, view, &account, deletion);
+            } else if let Some(obstacle) = account.obstacles.first() {
                 self.warnings
-                    .push(format!("rule {} may react to these changes in ways not shown: {condition}", rule.id));
+                    .push(format!("rule {} may react to these changes in ways not shown: {obstacle}", rule.id));
             }
-            for outcome in outcomes {
-                forecast.problems.extend(outcome.problems);
-                forecast.pending_changes.extend(outcome.pending);
+            if let Some(held) = account.held {
+                let message = describe_forecast(rule.limits, &held);
+                forecast.holds.push(ExpectedHold { rule: rule.id.text.clone(), targets: held.targets, message });
             }
+            forecast.problems.extend(account.problems);
+            forecast.pending_changes.extend(account.pending);
         }
-        forecast.changes = simulation.changes.into_values().collect();
+        forecast.changes = rehearsal.changes.into_values().collect();
         forecast.summary = KeySummary::of(forecast.changes.iter().chain(&forecast.pending_changes));
         if !forecast.has_planned && !forecast.errors.is_empty() {
             self.warnings.clear();
         }
-        if !is_at_rest {
+        forecast.errors.extend(self.unplanned_fleet_changes(given, &edits.objects));
+        if !rehearsal.is_at_rest {
             forecast.errors.insert("these rules never come to rest: they keep undoing each other's changes".to_owned());
         }
         forecast
@@ -217,41 +185,31 @@ impl Preview {
 }
 
 impl Forecast {
-    fn summarize(&mut self, participant: &Participant, outcomes: &[Outcome], held: Option<ByLoss<i64>>) {
-        let rule = participant.view.rule();
-        let count = |pairing| outcomes.iter().filter(|outcome| outcome.pairing == pairing).count();
-        let (matched, without_source) = (outcomes.len() - count(Paired::Unmatched), count(Paired::NoSource));
+    fn summarize(&mut self, rule: &Rule, view: Option<&RuleView>, account: &Account, deletion: Option<&Deletion>) {
+        let &Account { matched, without_source, .. } = account;
         if matched > 0 && matched == without_source && rule.missing_source_policy == MissingSourcePolicy::Report {
             let message = NO_SOURCES_MESSAGE.to_owned();
             self.problems.push(Problem::new(rule, None, Note::of_target(Reason::NoSources, message)));
         }
-        self.errors.extend(participant.conditions().map(|condition| format!("rule {}: {condition}", rule.id)));
-        let (sets, roster) = (&participant.view.sets, &participant.view.roster);
-        let is_empty_fleet = sets.is_empty() && !roster.is_empty() && roster.readiness().is_ok();
-        self.has_planned |= is_empty_fleet
-            || sets.iter().any(|set| {
-                !matches!(set.phase, Phase::Halted(_)) && (set.phase.condition().is_none() || set.has_spread_sources())
-            });
-        let skipped_keys = outcomes.iter().flat_map(|outcome| outcome.skipped.iter().cloned()).collect();
-        let (suspended, incomplete, rule) =
-            (rule.suspend, participant.conditions().next().is_some(), rule.id.text.clone());
+        self.errors.extend(account.obstacles.iter().map(|obstacle| format!("rule {}: {obstacle}", rule.id)));
+        self.has_planned |= account.could_plan;
         self.rules.push(RuleSummary {
-            rule,
-            suspended,
-            deleted: false,
-            keeps_keys: None,
-            incomplete,
+            rule: rule.id.text.clone(),
+            suspended: rule.suspend,
+            deleted: deletion.is_some(),
+            keeps_keys: deletion.and_then(|deletion| deletion.keeps_keys),
+            incomplete: !account.obstacles.is_empty(),
             matched,
             without_source,
-            adopted_keys: Some(outcomes.iter().map(|outcome| outcome.adopted_keys).sum()).filter(|keys| *keys > 0),
-            skipped_keys,
-            warnings: Vec::new(),
-            held,
+            adopted_keys: Some(account.adopted.len()).filter(|keys| *keys > 0),
+            skipped_keys: account.remarks.iter().flat_map(|remarks| remarks.skipped.iter().cloned()).collect(),
+            warnings: view.map(|view| warnings(view, &account.remarks)).unwrap_or_default(),
+            held: account.held.as_ref().map(|held| held.targets),
         });
     }
 }
 
-fn warnings<'a>(Participant { view, .. }: &Participant, outcomes: impl Iterator<Item = &'a Outcome>) -> Vec<String> {
+fn warnings(view: &RuleView, remarks: &BTreeSet<Remarks>) -> Vec<String> {
     let readable = view.sets.iter().filter(|set| set.phase == Phase::Working(None));
     let witnesses: Vec<_> = readable.map(|set| Witnesses::find(view.rule(), set)).collect();
     let gives = |probe| witnesses.iter().any(|witnesses| witnesses.gives(probe));
@@ -260,59 +218,12 @@ fn warnings<'a>(Participant { view, .. }: &Participant, outcomes: impl Iterator<
     for set in view.sets.iter().filter(|_| view.rule().targets.iter().any(|scope| scope.condition.is_some())) {
         for object in set.targets.objects().within(None) {
             let evaluations = Evaluations::default();
-            set.matching(object)
-                .into_iter()
-                .flatten()
-                .for_each(|scope| drop(scope.meets_condition(object, &evaluations)));
+            for scope in set.matching(object).into_iter().flatten() {
+                // Only what it leaves in `evaluations` is of use.
+                let _ = scope.meets_condition(object, &evaluations);
+            }
             of_conditions.yields = of_conditions.yields.and(evaluations.yields());
         }
     }
-    let remarks: Vec<_> = outcomes.map(|it| it.remarks.clone()).chain([of_conditions]).collect();
-    if view.live.object.is_deleted() { Vec::new() } else { view.rule().warnings(gives, remarks.iter()) }
-}
-
-/// The targets that carry the rule's mark. A rule that only reacts has not been through them all.
-fn marked(Participant { view, .. }: &Participant) -> usize {
-    let mut uids = BTreeSet::new();
-    for set in &view.sets {
-        let objects = set.targets.objects();
-        uids.extend(objects.within(None).filter(|it| it.is_marked_by(&view.rule().id.text)).map(|it| it.uid.clone()));
-    }
-    uids.len()
-}
-
-/// A key that another rule takes over is no loss, and shows among `changes` as that rule's, or not at all.
-fn held(
-    live: &LiveRule,
-    outcomes: &[Outcome],
-    holders: usize,
-    changes: &BTreeMap<(ObjectRef, Str, Str), Change>,
-) -> Option<ByLoss<i64>> {
-    let count = |filter: &dyn Fn(&Outcome) -> bool| outcomes.iter().map(|outcome| i64::from(filter(outcome))).sum();
-    let stands = |key: &_| live.rule.dry_run || changes.get(key).is_some_and(|change| change.rule == live.rule.id.text);
-    let loses = |kind, outcome: &'_ Outcome| outcome.losses.iter().any(|(lost, key)| *lost == kind && stands(key));
-    let losses = ByLoss::from_fn(|kind| count(&|outcome| loses(kind, outcome)));
-    let (holders, recent) = (i64::try_from(holders).ok()?, &live.object.status.recent_losses);
-    live.rule.limits.are_passed_by(losses, holders, recent, Minute::of(Timestamp::now())).then_some(losses)
-}
-
-/// A given rule goes through all its targets. Another one only reacts: to changes, and to the lower priority of a rule
-/// that may have been in its way.
-fn first_queue(
-    Participant { view, .. }: &Participant,
-    is_given: bool,
-    demoted: &[Str],
-    simulation: &mut Simulation,
-) -> Queue {
-    let is_contested = |object: &Snapshot| object.rule_ids().any(|id| demoted.iter().any(|rule| **rule == *id));
-    let mut queue = Queue::new();
-    for set in &view.sets {
-        for object in set.targets.objects().within(None).filter(|object| set.concerns(view.rule(), object)) {
-            if is_contested(object) {
-                simulation.disturb(&set.location, object);
-            }
-            queue.extend((is_given || is_contested(object)).then(|| (set.id, object.key.clone())));
-        }
-    }
-    queue
+    view.rule().warnings(gives, remarks.iter().chain([&of_conditions]))
 }

@@ -33,8 +33,8 @@ impl Preview {
         self.read_rules([]).await?;
         let mut ways = Vec::new();
         for secret in self.ways_into(cluster) {
-            // A login plugin runs for as long as this is held.
-            let open = self.cache.clusters.get(&Access::Remote(secret.clone()));
+            // A login plugin runs for as long as this is kept.
+            let open = self.lists.clusters.get(&Access::Remote(secret.clone()));
             let api = open.api().await;
             ways.extend((!matches!(api, Err(Fault::SecretGone))).then_some((secret, api, open)));
         }

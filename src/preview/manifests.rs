@@ -1,20 +1,16 @@
-//! The objects of the files that are no rules, put into the stores in place of their live versions.
+//! The objects of the files that are no rules, as they will be once they are applied.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{
-    Preview,
-    apply::{apply, merge},
-    unreadable,
-};
+use super::{Preview, apply::apply, unreadable};
 use crate::{
-    cache::Store,
     cluster::{METADATA, Resource, discover},
-    object::{ObjectKey, Projection, Snapshot},
+    object::{LAST_APPLIED, ObjectKey, Projection, Snapshot},
     rule::{Kind, Location, Pairing, Rule},
+    view::LiveRule,
 };
 
 const REQUESTS_AT_ONCE: usize = 16;
@@ -22,25 +18,26 @@ const REQUESTS_AT_ONCE: usize = 16;
 /// An object once its manifest is applied.
 pub(super) struct Applied {
     pub location: Location,
-    json: String,
+    pub json: Value,
     /// Their metadata. A new object has nothing before.
-    pub before: Option<Snapshot>,
-    pub after: Snapshot,
+    pub before: Option<Arc<Snapshot>>,
+    pub after: Arc<Snapshot>,
     /// Whether more changes than who manages what.
     pub is_changed: bool,
 }
 
-/// What the stores had before the manifests were put in.
-#[derive(Default)]
-pub(super) struct Replaced(Vec<(Arc<Store>, ObjectKey, Option<Arc<Snapshot>>)>);
-
 impl Preview {
     /// Manifests of kinds that no rule is about are left out, so they take no right and no request.
-    pub(super) async fn apply_all(&self, manifests: &[Value], namespace: &str) -> Result<Vec<Applied>, String> {
+    pub(super) async fn apply_all(
+        &self,
+        given: &[LiveRule],
+        manifests: &[Value],
+        namespace: &str,
+    ) -> Result<Vec<Applied>, String> {
         let kind_of = |it: &Value| Some(Kind::new(it["apiVersion"].as_str()?, it["kind"].as_str()?));
         let mut applied = Vec::new();
         for kind in manifests.iter().filter_map(kind_of).collect::<BTreeSet<_>>() {
-            if !self.rules.values().any(|live| is_about(&live.rule, &kind)) {
+            if !self.rules.values().chain(given).any(|live| is_about(&live.rule, &kind)) {
                 continue;
             }
             let resource = discover(self.api(), &kind.name, Some(&kind.version)).await;
@@ -61,7 +58,8 @@ impl Preview {
         let namespace = manifest["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default);
         let namespace = resource.is_namespaced.then_some(namespace);
         let location = Location { cluster: None, kind: resource.kind.clone(), namespace: None };
-        let object = location.object(&ObjectKey::new(namespace, name));
+        let key = ObjectKey::new(namespace, name);
+        let object = location.object(&key);
         if matches!(name, "" | "." | "..") || name.contains('/') {
             return Err(format!("{object} cannot be applied: that is not a valid name"));
         }
@@ -76,19 +74,18 @@ impl Preview {
             }
             Err(error) => return Err(unreadable(self.api(), &error)),
         };
-        let uid = format!("new {} {object}", object.api_version);
-        let new = json!({"metadata": {"name": name, "namespace": namespace, "uid": uid}});
-        let mut after = apply(live.as_ref().unwrap_or(&new), manifest);
+        let invalid = || format!("{object} cannot be applied: its metadata is not valid; run metasync check");
+        let mut after =
+            apply(&resource.kind, &key, live.as_ref().unwrap_or(&Value::Null), manifest).ok_or_else(invalid)?;
         if resource.kind.name.is("", "Namespace") {
-            merge(&mut after, &json!({"metadata": {"labels": {"kubernetes.io/metadata.name": name}}}));
+            json_patch::merge(&mut after, &json!({"metadata": {"labels": {"kubernetes.io/metadata.name": name}}}));
         }
-        let parse = |json: &Value| Snapshot::parse(&json.to_string(), "", "", &Projection::default());
-        let invalid = |_| format!("{object} cannot be applied: its metadata is not valid; run metasync check");
+        let parse = |json: &Value| Snapshot::parse(&json.to_string(), "", "", &Projection::default()).map(Arc::new);
         Ok(Some(Applied {
-            before: live.as_ref().map(parse).transpose().map_err(invalid)?,
-            after: parse(&after).map_err(invalid)?,
-            is_changed: live.map(without_managers) != Some(without_managers(after.clone())),
-            json: after.to_string(),
+            before: live.as_ref().map(parse).transpose().map_err(|_| invalid())?,
+            after: parse(&after).map_err(|_| invalid())?,
+            is_changed: live.map(without_bookkeeping) != Some(without_bookkeeping(after.clone())),
+            json: after,
             location,
         }))
     }
@@ -111,53 +108,27 @@ impl Applied {
     }
 }
 
+/// Whether the rule goes through owners of this kind on the way from a target to its source.
+pub(super) fn is_between(rule: &Rule, kind: &Kind) -> bool {
+    matches!(&rule.pairing, Pairing::Owner { via } if via.iter().any(|via| via.name == kind.name))
+}
+
 fn is_about(rule: &Rule, kind: &Kind) -> bool {
-    let is_between = matches!(&rule.pairing, Pairing::Owner { via } if via.iter().any(|via| via.name == kind.name));
     let mut scopes = rule.targets.iter().chain(&rule.source).filter(|scope| scope.location.cluster.is_none());
     let reads_secrets = || {
         rule.targets.iter().chain(&rule.source).any(|scope| scope.fleet.is_some())
             || !rule.secret_paths().concat().is_empty()
     };
-    is_between
+    is_between(rule, kind)
         || (kind.name.is("", "Secret") && reads_secrets())
         || scopes
             .any(|it| it.location.kind.name == kind.name || (it.needs_namespaces() && kind.name.is("", "Namespace")))
 }
 
-fn without_managers(mut object: Value) -> Value {
-    merge(&mut object, &json!({"metadata": {"managedFields": null}}));
+fn without_bookkeeping(mut object: Value) -> Value {
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"managedFields": null, "generation": null, "annotations": {LAST_APPLIED: null}}}),
+    );
     object
-}
-
-impl Replaced {
-    pub fn by(applied: &[Applied], stores: &[Arc<Store>]) -> Self {
-        let mut replaced = Vec::new();
-        for store in stores.iter().filter(|store| store.is_live() && store.key.access.cluster().is_none()) {
-            let projection = store.wanted();
-            for Applied { location: Location { kind, .. }, json, after, .. } in applied {
-                let belongs = store.key.kind == kind.name
-                    && after.key.is_in(store.key.namespace.as_deref())
-                    && store.key.name.as_ref().is_none_or(|name| name == after.key.name());
-                let parse = || Snapshot::parse(json, &kind.api_version(), &kind.name.kind, &projection).ok();
-                let Some(mut object) = belongs.then(parse).flatten() else { continue };
-                let live = store.objects().get(&object.key).cloned();
-                // Only the metadata is sure to mean the same in another version.
-                if let Some(live) = live.as_ref().filter(|_| store.resource().is_some_and(|it| it.kind != *kind)) {
-                    object.body = live.body.clone();
-                }
-                replaced.push((store.clone(), object.key.clone(), live));
-                store.suppose(object);
-            }
-        }
-        Self(replaced)
-    }
-
-    pub fn restore(&self) {
-        for (store, key, live) in self.0.iter().rev() {
-            match live {
-                Some(live) => store.suppose(Snapshot::clone(live)),
-                None => store.suppose_absent(key),
-            }
-        }
-    }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{
     Preview,
     lease::{self, LeaseReport},
+    remarks::UNREPORTED,
     survey::{Finding, Unsourced},
 };
 use crate::{
@@ -53,12 +54,22 @@ pub struct RuleState {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub message: String,
+    /// None until an operator has reported on the current spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guarded: Option<Guarded>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub targets: Option<Counts>,
     pub pending_totals: PendingTotals,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Guarded {
+    pub status: String,
+    pub reason: String,
+    pub message: String,
 }
 
 impl Preview {
@@ -109,7 +120,6 @@ impl Preview {
 
 impl RuleState {
     fn of(LiveRule { object, rule, .. }: &LiveRule) -> Self {
-        const UNREPORTED: &str = "has no status for its current spec; check that an operator runs its shard";
         let ready = object.status.ready().filter(|_| object.reported_reason().is_some());
         Self {
             rule: rule.id.text.clone(),
@@ -119,6 +129,11 @@ impl RuleState {
             ready: ready.is_some_and(|ready| ready.status == "True"),
             reason: ready.map(|ready| ready.reason.clone()),
             message: ready.map_or(UNREPORTED, |ready| &ready.message).to_owned(),
+            guarded: ready.and(object.status.guarded()).map(|it| Guarded {
+                status: it.status.clone(),
+                reason: it.reason.clone(),
+                message: it.message.clone(),
+            }),
             targets: object.status.targets,
             pending_totals: object.status.pending_totals.unwrap_or_default(),
             hold: object.status.hold.clone(),

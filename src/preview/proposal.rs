@@ -1,19 +1,18 @@
 //! What `plan` is asked about, and which rules that deletes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::Preview;
 use crate::{
     api::{DeletionPolicy, RuleObject},
+    cluster::DeletionCheck,
     object::Str,
     rule::RuleId,
-    view::{DeletionCheck, LiveRule},
+    view::LiveRule,
 };
 
-#[derive(Default)]
 pub struct Proposal {
     /// They replace their namesakes.
     pub rules: Vec<RuleObject>,
@@ -27,9 +26,9 @@ pub struct Proposal {
     pub namespace: String,
 }
 
-/// A rule just after `kubectl delete`.
 pub(super) struct Deletion {
-    pub live: LiveRule,
+    /// Without its finalizer, if the operator would skip its cleanup.
+    pub object: RuleObject,
     /// Why its keys stay, if they do.
     pub keeps_keys: Option<&'static str>,
 }
@@ -46,7 +45,8 @@ impl Proposal {
 }
 
 impl Preview {
-    pub(super) async fn deletions(&mut self, proposal: &Proposal) -> Result<Vec<Deletion>, String> {
+    /// By id.
+    pub(super) async fn deletions(&mut self, proposal: &Proposal) -> Result<BTreeMap<Str, Deletion>, String> {
         let kept: BTreeSet<_> = proposal.rules.iter().map(|object| RuleId::of(object).text).collect();
         let mut ids = BTreeSet::new();
         for (namespace, name) in &proposal.deletions {
@@ -59,9 +59,9 @@ impl Preview {
         if let Some(selector) = &proposal.prune {
             ids.extend(self.selected(selector, &proposal.rules).await?.difference(&kept).cloned());
         }
-        let mut deletions = Vec::new();
+        let mut deletions = BTreeMap::new();
         for live in ids.iter().filter_map(|id| self.rules.get(id)) {
-            deletions.push(self.delete(live.clone()).await?);
+            deletions.insert(live.rule.id.text.clone(), self.delete(live.clone()).await?);
         }
         Ok(deletions)
     }
@@ -88,7 +88,7 @@ impl Preview {
     }
 
     async fn delete(&self, mut live: LiveRule) -> Result<Deletion, String> {
-        let check = DeletionCheck::new(&live, &self.cache.clusters).skips_cleanup().await;
+        let check = DeletionCheck::new(&live.rule, live.object.namespace()).skips_cleanup(&self.lists.clusters).await;
         let skips_cleanup = check.map_err(|error| super::unreadable(self.api(), &error))?;
         let reasons = [
             (live.rule.suspend, "it is suspended"),
@@ -97,9 +97,10 @@ impl Preview {
             (skips_cleanup, "its kubeconfig Secret is gone, or its namespace or CRD is being deleted"),
             (live.rule.deletion_policy == DeletionPolicy::Orphan, "its deletionPolicy is Orphan"),
         ];
-        let keeps_keys = reasons.into_iter().find_map(|(holds, why)| holds.then_some(why));
-        live.object.metadata.deletion_timestamp.get_or_insert_with(|| Timestamp::now().to_string());
-        live.object.metadata.finalizers.take_if(|_| skips_cleanup);
-        Ok(Deletion { live, keeps_keys })
+        let keeps_keys = reasons.into_iter().find_map(|(applies, why)| applies.then_some(why));
+        if skips_cleanup {
+            live.object.metadata.finalizers = None;
+        }
+        Ok(Deletion { object: live.object, keeps_keys })
     }
 }

@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::{
-    api::{Action, Hold, ObjectRef, Reason},
+    api::{Action, ObjectRef, Reason},
     expression::Inputs,
+    limits::Coverage,
     object::{GroupKind, Reached, Snapshot, Str},
     plan::{Decision, Verdict},
-    rule::{Choice, Context, Evaluations, Location, Mapping, Origin, Rule, Scope, is_off_limits},
-    view::LiveRule,
+    rule::{Choice, Context, Evaluations, Location, LossKind, Mapping, Origin, Rule, Scope, is_off_limits},
+    view::{LiveRule, Planned},
 };
+
+pub(super) const UNREPORTED: &str = "has no status for its current spec; check that an operator runs its shard";
 
 #[derive(Serialize)]
 pub struct PassedOver {
@@ -35,9 +38,10 @@ pub(super) fn remark(decision: &Decision) -> Option<String> {
     Some(match (decision.problem(), decision.change) {
         (Some(problem), _) => format!("{}: {}", problem.reason, problem.message),
         (_, Some(Action::Remove)) => format!("{verdict}; it goes after removalDelay"),
+        (_, Some(_)) if decision.falls_back => "it falls back to its default after removalDelay".to_owned(),
         (_, Some(_)) => "the rule's value is not written yet".to_owned(),
-        _ if *verdict == Verdict::Held && decision.is_held() => return None,
-        _ if *verdict == Verdict::Held => {
+        _ if *verdict == Verdict::Owned && decision.is_owned() => return None,
+        _ if *verdict == Verdict::Owned => {
             "it has the rule's value already, and the rule does not hold it yet".to_owned()
         }
         _ if matches!(verdict, Verdict::Yielded(_)) => format!("yielded: {verdict}"),
@@ -45,17 +49,18 @@ pub(super) fn remark(decision: &Decision) -> Option<String> {
     })
 }
 
-/// Names the hold that keeps a key as it is. The status lists only so many keys, so a full list may stand for any.
-pub(super) fn on_hold(live: &LiveRule, decision: &Decision) -> Option<String> {
-    let hold = live.object.status.hold.as_ref().filter(|hold| live.object.approval() != Some(&hold.id))?;
-    let (action, what, targets) = match decision.change? {
-        Action::Add => return None,
-        Action::Change => (Action::Change, "change", hold.changes),
-        Action::Remove => (Action::Remove, "removal", hold.removals),
+/// Names the hold that keeps a key as it is, and the value that waits.
+pub(super) fn on_hold(live: &LiveRule, planned: &Planned, decision: &Decision) -> Option<String> {
+    let hold =
+        live.object.status.hold.as_ref().filter(|hold| !hold.approved && live.object.approval() != Some(&hold.id))?;
+    let loss = planned.plan.losses.iter().find(|loss| (&loss.path, &loss.key) == (&decision.path, &decision.key))?;
+    let what = match (loss.kind, &loss.value) {
+        (LossKind::Change, Some(value)) => format!("change to {:?}", format!("{value:.200}")),
+        (LossKind::Removal, Some(value)) => format!("fall back to the default {:?}", format!("{value:.200}")),
+        (_, None) => "removal".to_owned(),
     };
-    let is_listed =
-        hold.keys.iter().any(|it| (it.action, &*it.path, &*it.key) == (action, &*decision.path, &*decision.key));
-    (targets > 0 && (is_listed || hold.keys.len() >= Hold::MAX_KEYS))
+    Coverage::of(hold)
+        .may_have(&planned.target.uid, loss)
         .then(|| format!("its {what} waits in hold {}; undo the cause, or see metasync approve", hold.id))
 }
 
@@ -63,8 +68,9 @@ pub(super) fn on_hold(live: &LiveRule, decision: &Decision) -> Option<String> {
 pub(super) fn unselected(mapping: &Mapping, source: Reached, target: &Snapshot) -> Vec<PassedOver> {
     let inputs =
         Inputs { target: Some(target), source: Some(source.object), sources: &[source.object], ..Inputs::default() };
-    let (keys, selection) =
-        (&mapping.footprint.keys, mapping.select(source, Context { inputs, evaluations: &Evaluations::default() }));
+    let keys = &mapping.footprint.keys;
+    let selection =
+        mapping.select(source, Context { inputs, evaluations: &Evaluations::default() }).unwrap_or_default();
     let is_overridden = |name: &str, key: &Str| {
         let entry = selection.entries.get(name).filter(|entry| entry.value.is_ok());
         mapping.set.contains_key(name)
@@ -118,14 +124,15 @@ pub(super) fn mismatch(rule: &Rule, at: &Location, object: &Snapshot, is_cluster
 
 /// Why the operator may not have done what the rule says. Only its status knows of refusals and rights.
 pub(super) fn state(live: &LiveRule, object: &ObjectRef) -> Vec<String> {
-    let (status, reason) = (&live.object.status, live.object.reported_reason());
+    let status = &live.object.status;
     let flags = [
         (live.object.is_deleted(), "is being deleted"),
         (live.rule.suspend, "is suspended, so it writes nothing"),
         (live.rule.dry_run, "is a dry run, so it writes nothing"),
-        (reason.is_none(), "has no status for its current spec; check that an operator runs its shard"),
+        (live.object.reported_reason().is_none(), UNREPORTED),
     ];
-    let mut notes: Vec<_> = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()).collect();
+    let mut notes: Vec<_> =
+        flags.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect();
     notes.extend(live.invalid.as_ref().map(|invalid| format!("{}: {invalid}", Reason::InvalidSpec)));
     notes.extend(
         status

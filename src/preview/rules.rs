@@ -3,13 +3,12 @@
 use std::fmt;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Preview, RuleList, unreadable};
 use crate::{
-    api::{RuleKind, RuleObject},
-    cluster::{Error, Resource},
+    api::{Reason, RuleKind, RuleObject},
+    cluster::{Error, JSON, Resource, list_all},
+    object::Str,
     view::LiveRule,
 };
 
@@ -24,9 +23,11 @@ impl Preview {
     /// Someone who may not list the `SyncRule`s of every namespace still gets those of `namespaces`.
     pub(super) async fn read_rules(&mut self, namespaces: impl IntoIterator<Item = &str>) -> Result<(), String> {
         self.read_list(RuleList { kind: RuleKind::Cluster, namespace: None }).await?;
-        if !self.read_list(RuleList { kind: RuleKind::Tenant, namespace: None }).await? {
-            let mut namespaces = namespaces.into_iter().peekable();
-            self.hidden.pop_if(|_| namespaces.peek().is_some());
+        let is_allowed = self.read_list(RuleList { kind: RuleKind::Tenant, namespace: None }).await?;
+        let namespaces = Vec::from_iter(namespaces);
+        if !is_allowed && !namespaces.is_empty() {
+            // Their lists take the place of the one that was just refused.
+            self.hidden.pop();
             for namespace in namespaces {
                 self.read_list(RuleList { kind: RuleKind::Tenant, namespace: Some(namespace.to_owned()) }).await?;
             }
@@ -48,22 +49,16 @@ impl Preview {
 
     /// `None` if that is not allowed. Without the CRD there are no rules.
     pub(super) async fn list_rules(&self, list: &RuleList, selector: &str) -> Result<Option<Vec<RuleObject>>, String> {
-        #[derive(Deserialize)]
-        struct Page {
-            items: Vec<Box<RawValue>>,
-        }
         let url = Resource::of_rules(list.kind).collection_url(list.namespace.as_deref());
-        let url = format!("{url}?labelSelector={}", utf8_percent_encode(selector, NON_ALPHANUMERIC));
-        let page: Page = match self.api().get(&url).await {
-            Err(error) if error.code() == Some(404) => return Ok(Some(Vec::new())),
-            Err(error) if error.code() == Some(403) => return Ok(None),
+        let url = format!("{url}?labelSelector={}&", utf8_percent_encode(selector, NON_ALPHANUMERIC));
+        match list_all(self.api(), &url, JSON, RuleObject::from_json).await {
+            Err(error) if error.code() == Some(404) => Ok(Some(Vec::new())),
+            Err(error) if error.code() == Some(403) => Ok(None),
             Err(Error::Refused(status)) if status.code == 400 => {
-                return Err(format!("{selector:?} is not a label selector: {:.400}", status.message));
+                Err(format!("{selector:?} is not a label selector: {:.400}", status.message))
             }
-            answer => answer.map_err(|error| unreadable(self.api(), &error))?,
-        };
-        let objects = page.items.iter().map(|item| RuleObject::from_json(item.get()));
-        objects.collect::<Result<_, _>>().map(Some).map_err(|error| unreadable(self.api(), &error.into()))
+            answer => answer.map(Some).map_err(|error| unreadable(self.api(), &error)),
+        }
     }
 
     /// Says which rules the caller may not list, if there are any.
@@ -75,6 +70,16 @@ impl Preview {
     pub(super) fn warn_of_hidden_rivals(&mut self) {
         let warning = self.refusal().map(|it| format!("{it}, so the keys of those rules look like anyone else's"));
         self.warnings.extend(warning);
+    }
+
+    /// Only the operator knows what a tenant takes, so what is shown of such a rule is not being done.
+    pub(super) fn warn_of_stops<'a>(&mut self, ids: impl IntoIterator<Item = &'a Str>) {
+        let reason = Reason::OverBudget.to_string();
+        for live in ids.into_iter().filter_map(|id| self.rules.get(id)) {
+            if let Some(ready) = live.object.status.ready().filter(|ready| ready.reason == reason) {
+                self.warnings.push(format!("the operator has stopped rule {}: {:.400}", live.rule.id, ready.message));
+            }
+        }
     }
 
     pub(super) fn hides(&self, kind: RuleKind) -> bool {

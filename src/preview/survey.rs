@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Participant, Preview, changes::Problem, remarks::is_same_object};
+use super::{Preview, changes::Problem, remarks::is_same_object};
 use crate::{
     api::{self, Action, MAX_LISTED, ObjectRef, Reason},
     cluster::ReadyCondition,
     object::Str,
     plan::{Groups, Rivals},
     rule::{Location, Rule, Scope},
-    view::{Evaluation, LiveRule, Mode, Paired, Planned, TargetSet},
+    view::{LiveRule, Mode, Paired, Planned, RuleView, TargetSet},
 };
 
 #[derive(Serialize)]
@@ -44,30 +44,32 @@ impl Preview {
     /// looked at in their `own`.
     pub(super) async fn survey(&mut self, rules: &[LiveRule], only: Option<&str>, own: &str) -> Survey {
         let mut namespaces = vec![only; rules.len()];
-        let mut participants: Vec<_> = rules.iter().map(|live| self.join(&confined(live, only))).collect();
-        self.load(&mut participants).await;
-        for ((live, participant), namespace) in rules.iter().zip(&mut participants).zip(&mut namespaces) {
-            let is_refused = |set: &TargetSet| {
-                let is_forbidden = set.phase.condition().is_some_and(|it| it.reason == Reason::Forbidden);
-                is_forbidden
-                    && !set.phase.is_working()
-                    && set.location.cluster.is_none()
-                    && set.location.namespace.is_none()
-            };
-            let sets = &participant.view.sets;
-            if only.is_none() && !sets.is_empty() && sets.iter().all(is_refused) {
-                let id = &live.rule.id;
+        let mut sandbox = self.inspect(rules.iter().map(|live| confined(live, only))).await;
+        let is_refused = |set: &TargetSet| {
+            let is_forbidden = set.phase.condition().is_some_and(|it| it.reason == Reason::Forbidden);
+            is_forbidden
+                && !set.phase.is_working()
+                && set.location.cluster.is_none()
+                && set.location.namespace.is_none()
+        };
+        for (live, namespace) in rules.iter().zip(&mut namespaces).filter(|_| only.is_none()) {
+            let id = &live.rule.id;
+            if sandbox.view(&id.text).is_some_and(|view| !view.sets.is_empty() && view.sets.iter().all(is_refused)) {
                 self.warnings.push(format!(
                     "rule {id}: you may not list all its targets, so these are those in namespace {own}"
                 ));
-                (*participant, *namespace) = (self.join(&confined(live, Some(own))), Some(own));
+                *namespace = Some(own);
             }
         }
-        self.load(&mut participants).await;
-
-        let (mut survey, rivals) = (Survey::default(), self.rivals());
-        for (participant, namespace) in participants.iter().zip(namespaces) {
-            survey.add(participant, namespace, &rivals);
+        if namespaces.iter().any(|namespace| *namespace != only) {
+            sandbox =
+                self.inspect(rules.iter().zip(&namespaces).map(|(live, namespace)| confined(live, *namespace))).await;
+        }
+        let mut survey = Survey::default();
+        for (live, namespace) in rules.iter().zip(namespaces) {
+            if let Some(view) = sandbox.view(&live.rule.id.text) {
+                survey.add(view, namespace, &sandbox.engine.rules().rivals);
+            }
         }
         survey
     }
@@ -89,7 +91,7 @@ fn confined(live: &LiveRule, namespace: Option<&str>) -> LiveRule {
 }
 
 impl Survey {
-    fn add(&mut self, Participant { view, .. }: &Participant, namespace: Option<&str>, rivals: &Rivals) {
+    fn add(&mut self, view: &RuleView, namespace: Option<&str>, rivals: &Rivals) {
         let (rule, status, first) = (&**view.rule(), &view.live.object.status, self.problems.len());
         // Confined to a namespace, a kind that has none reads as an invalid spec. It just has no targets there.
         let is_error = |condition: &&ReadyCondition| namespace.is_none() || condition.reason != Reason::InvalidSpec;
@@ -100,17 +102,14 @@ impl Survey {
         let of_writes = [Reason::WriteFailed, Reason::Contended, Reason::Forbidden].map(|reason| reason.to_string());
         let is_of_writes = |problem: &&api::Problem| of_writes.contains(&problem.reason);
         let overflow = status.problems.last().filter(|last| status.problems.len() >= MAX_LISTED && is_of_writes(last));
-        for set in view.sets.iter().filter(|set| set.phase.is_working()) {
-            for target in set.concerned(rule, None).iter().filter_map(|key| set.target(key)) {
-                let Evaluation::Planned(planned) = view.evaluate(set, &target, rivals, Mode::Preview) else { continue };
-                let object = set.location.object(&target.key);
-                self.add_target(rule, set, &planned, &object);
-                let is_listed = || status.problems.iter().any(|problem| is_same_object(&problem.object, &object));
-                if let Some(like) = overflow.filter(|_| !is_listed() && is_overdue(&view.live, set, &planned)) {
-                    let message = format!("is not written either, probably for the same cause as {}", like.object);
-                    let (reason, path, key) = (like.reason.clone(), None, None);
-                    self.problems.push(reported(rule, &api::Problem { object, path, key, reason, message }));
-                }
+        for (set, planned) in view.plans(rivals, Mode::Preview) {
+            let object = set.location.object(&planned.target.key);
+            self.add_target(rule, set, &planned, &object);
+            let is_listed = || status.problems.iter().any(|problem| is_same_object(&problem.object, &object));
+            if let Some(like) = overflow.filter(|_| !is_listed() && is_overdue(&view.live, set, &planned)) {
+                let message = format!("is not written either, probably for the same cause as {}", like.object);
+                let (reason, path, key) = (like.reason.clone(), None, None);
+                self.problems.push(reported(rule, &api::Problem { object, path, key, reason, message }));
             }
         }
         for problem in status.problems.iter().filter(|problem| is_of_writes(problem) || !errors.is_empty()) {

@@ -73,7 +73,7 @@ impl Destination {
         self.path.starts_with(&["metadata"])
     }
 
-    pub fn holds_annotations(&self) -> bool {
+    pub fn is_of_annotations(&self) -> bool {
         self.path.ends_with(&["metadata", "annotations"])
     }
 
@@ -83,7 +83,7 @@ impl Destination {
             Err("this key is never written by a rule")
         } else if self.path.ends_with(&["metadata", "labels"]) || self.path.ends_with(&["nodeSelector"]) {
             syntax::label_key(key).and(syntax::label_value(value))
-        } else if self.holds_annotations() {
+        } else if self.is_of_annotations() {
             syntax::annotation_key(key)
         } else if key.is_empty() {
             Err("a key cannot be empty")

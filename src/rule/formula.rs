@@ -3,9 +3,12 @@
 use std::cell::Cell;
 
 use crate::{
-    expression::{Costs, Expression, Inputs, Outcome, Variable},
+    expression::{Costs, Evaluated, Expression, Inputs, Variable},
     object::{Path, Snapshot, Str},
 };
+
+/// No object has room for more.
+const MAX_VALUE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Formula {
@@ -36,6 +39,12 @@ impl Evaluations {
     pub fn yields(&self) -> Yields {
         Yields { tried: self.tried.get(), fruitful: self.fruitful.get() }
     }
+
+    /// For evaluations that were made for another target, and count for this one too.
+    pub fn take_over(&self, yields: Yields) {
+        self.tried.set(self.tried.get() | yields.tried);
+        self.fruitful.set(self.fruitful.get() | yields.fruitful);
+    }
 }
 
 impl Yields {
@@ -60,30 +69,33 @@ impl Formula {
         self.expression.reads().iter().filter(|(variable, _)| variables.contains(variable)).map(|(_, path)| path)
     }
 
-    fn evaluate(&self, inputs: &Inputs, evaluations: &Evaluations) -> Result<Outcome, Str> {
+    fn evaluate(&self, inputs: &Inputs, evaluations: &Evaluations) -> Result<Evaluated, Str> {
         let result = self.expression.evaluate_within(inputs, &evaluations.costs);
         let note = |set: &Cell<u64>, is_in: bool| set.set(set.get() | u64::from(is_in) << self.number);
         note(&evaluations.tried, !inputs.sources.is_empty() || !self.reads_sources());
-        note(&evaluations.fruitful, result != Ok(Outcome::Nothing));
+        note(&evaluations.fruitful, result != Ok(Evaluated::Nothing));
         result.map_err(|error| format!("{}: {error}", self.field).into())
     }
 
     /// `None` is no value.
     pub fn text(&self, inputs: &Inputs, evaluations: &Evaluations) -> Option<Result<Str, Str>> {
         match self.evaluate(inputs, evaluations) {
-            Ok(Outcome::Nothing) => None,
-            Ok(Outcome::Text(text)) => Some(Ok(text)),
-            Ok(Outcome::Bool(value)) => Some(Ok(value.to_string().into())),
+            Ok(Evaluated::Nothing) => None,
+            Ok(Evaluated::Text(text)) if text.len() > MAX_VALUE_BYTES => {
+                Some(Err(format!("{}: the result passes the limit of 1 MiB", self.field).into()))
+            }
+            Ok(Evaluated::Text(text)) => Some(Ok(text)),
+            Ok(Evaluated::Bool(value)) => Some(Ok(value.to_string().into())),
             Err(why) => Some(Err(why)),
         }
     }
 
     /// As a `where`.
-    pub fn holds_for(&self, object: &Snapshot, evaluations: &Evaluations) -> Result<bool, Str> {
+    pub fn is_true_of(&self, object: &Snapshot, evaluations: &Evaluations) -> Result<bool, Str> {
         match self.evaluate(&Inputs { object: Some(object), ..Inputs::default() }, evaluations)? {
-            Outcome::Bool(holds) => Ok(holds),
-            Outcome::Nothing => Ok(false),
-            Outcome::Text(_) => Err(format!("{}: the result must be true or false", self.field).into()),
+            Evaluated::Bool(holds) => Ok(holds),
+            Evaluated::Nothing => Ok(false),
+            Evaluated::Text(_) => Err(format!("{}: the result must be true or false", self.field).into()),
         }
     }
 }

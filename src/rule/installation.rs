@@ -6,4 +6,18 @@ pub struct Installation {
     /// The operator's own namespace.
     pub namespace: String,
     pub system_keys: SystemKeys,
+    /// `None` is no limit.
+    pub tenant_memory: Option<TenantMemory>,
+}
+
+/// In MiB.
+#[derive(Clone, Copy, Debug)]
+pub struct TenantMemory {
+    pub each: u32,
+    pub total: u32,
+}
+
+impl TenantMemory {
+    /// It leaves room for the rest under the chart's limit of 256 MiB.
+    pub const DEFAULT: Self = Self { each: 32, total: 96 };
 }

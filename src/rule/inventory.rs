@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Installation, Kind, Location, SecretKey, Tenant};
+use super::{Installation, Kind, Location, Rule, SecretKey, Tenant};
 use crate::api::{FleetInventory, InventoryCluster, InventoryEntry, SecretRef, Status, Writes};
 
 /// A location, and what the rule may have written there.
@@ -54,6 +54,11 @@ impl Inventory {
     pub fn entry_of(&self, at: &Location) -> Option<&Written> {
         let same = self.by_objects.get(&at.objects())?.iter().filter_map(|index| self.entries.get(*index));
         same.min_by_key(|(location, _)| location != at)
+    }
+
+    /// Whether everything that the rule might write there is on record.
+    pub fn covers(&self, rule: &Rule, at: &Location) -> bool {
+        self.entry_of(at).is_some_and(|(_, stored)| rule.writes().all(|writes| stored.contains(writes)))
     }
 
     /// A selected cluster takes only its Secret's name, so that a rule with a thousand stays small.

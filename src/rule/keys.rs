@@ -58,6 +58,11 @@ impl Keys {
         !self.include.is_empty()
     }
 
+    /// How many patterns a key is held against, at worst.
+    pub(super) fn patterns(&self) -> usize {
+        self.include.len() + self.exclude.len() + self.rename.len() + self.replace.len()
+    }
+
     pub fn choose(&self, key: &str) -> Choice {
         self.choose_among(key, |key| self.system.contains(key))
     }
@@ -69,9 +74,9 @@ impl Keys {
             && (self.is_transformed || matches!(self.choose(key), Choice::Copy(_)))
     }
 
-    /// The name that a copy of the key has if it was made before identity and runtime state were system keys.
+    /// The name that a copy of the key has if it was made before that became a system key.
     pub(super) fn earlier_copy(&self, key: &str) -> Option<String> {
-        match self.choose_among(key, |key| self.system.belongs_to_a_tool(key)) {
+        match self.choose_among(key, is_off_limits) {
             Choice::Copy(name) => Some(name),
             _ => None,
         }

@@ -1,14 +1,13 @@
-//! Limits on loss. A *loss* is the removal of a held key from a target, or the change of a held value.
+//! Limits on loss. A *loss* is the removal of a rule's key from a target, or the change of its value.
 
 use std::{
     fmt,
     ops::{Index, IndexMut},
 };
 
-use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{Action, IntOrPercent, RecentLosses};
+use crate::api::{self, Action, IntOrPercent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LossKind {
@@ -73,17 +72,21 @@ impl<T> IndexMut<LossKind> for ByLoss<T> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
+    Unlimited,
+    /// The limit on removals of a rule that sets none.
+    Default,
     Targets(u32),
     Percent(u32),
 }
 
-pub type Limits = ByLoss<Option<Limit>>;
+pub type Limits = ByLoss<Limit>;
 
 impl Limit {
     pub fn parse(limit: &IntOrPercent) -> Option<Self> {
         let number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?;
         match limit {
             IntOrPercent::Int(targets) => u32::try_from(*targets).ok().map(Self::Targets),
+            IntOrPercent::Text(text) if text == "unlimited" => Some(Self::Unlimited),
             IntOrPercent::Text(text) => match text.strip_suffix('%') {
                 Some(percent) => number(percent).filter(|percent| *percent <= 100).map(Self::Percent),
                 None => number(text).map(Self::Targets),
@@ -91,56 +94,43 @@ impl Limit {
         }
     }
 
-    /// In targets, for a rule that holds keys on `holders`.
-    pub fn of(self, holders: i64) -> i64 {
+    /// Whether the rule gives a number or a percentage.
+    pub fn is_set(self) -> bool {
+        matches!(self, Self::Targets(_) | Self::Percent(_))
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Targets(targets) => targets.into(),
-            Self::Percent(percent) => (holders * i64::from(percent) + 99) / 100,
+            Self::Unlimited => f.write_str("unlimited"),
+            Self::Default => f.write_str("default"),
+            Self::Targets(targets) => write!(f, "{targets}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
         }
     }
 }
 
 impl Limits {
-    pub fn is_any(&self) -> bool {
-        self.removals.is_some() || self.changes.is_some()
+    pub const NONE: Self = Self { removals: Limit::Unlimited, changes: Limit::Unlimited };
+
+    /// A limit that cannot be read lets nothing through.
+    pub(super) fn read(limits: Option<&api::Limits>) -> Self {
+        let read = |limit: &IntOrPercent| Limit::parse(limit).unwrap_or(Limit::Targets(0));
+        Self {
+            removals: limits.and_then(|limits| limits.removals.as_ref()).map_or(Limit::Default, read),
+            changes: limits.and_then(|limits| limits.changes.as_ref()).map_or(Limit::Unlimited, read),
+        }
     }
 
-    pub fn has_percentage(&self) -> bool {
-        LossKind::ALL.into_iter().any(|kind| matches!(self[kind], Some(Limit::Percent(_))))
+    /// Whoever sets `deletionPolicy: Remove` means it, so only a limit that the rule sets holds its deletion.
+    pub fn during_deletion(self) -> Self {
+        Self::from_fn(|kind| if self[kind].is_set() { self[kind] } else { Limit::Unlimited })
     }
 
-    /// Whether one cause would be held that has so many losses, after the `recent` ones.
-    pub fn are_passed_by(&self, losses: ByLoss<i64>, holders: i64, recent: &[RecentLosses], now: Minute) -> bool {
-        let recent = || recent.iter().filter(|losses| Minute::of(losses.minute.0).counts_at(now));
-        LossKind::ALL.into_iter().any(|kind| {
-            let spent = recent().map(|losses| counts_of(losses)[kind]).sum::<i64>();
-            losses[kind] > 0 && self[kind].is_some_and(|limit| losses[kind] + spent > limit.of(holders))
-        })
-    }
-}
-
-/// A status can hold anything.
-pub fn counts_of(losses: &RecentLosses) -> ByLoss<i64> {
-    let sane = |count: i64| count.clamp(0, u32::MAX.into());
-    ByLoss { removals: sane(losses.removals), changes: sane(losses.changes) }
-}
-
-/// Since the epoch. Losses are counted by the minute, so that the count can be stored in a few lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Minute(pub i64);
-
-impl Minute {
-    pub fn of(time: Timestamp) -> Self {
-        Self(time.as_second().div_euclid(60))
-    }
-
-    pub fn start(self) -> Timestamp {
-        Timestamp::from_second(self.0 * 60).unwrap_or_default()
-    }
-
-    /// Whether any part of it may be within the ten minutes before `now`.
-    pub fn counts_at(self, now: Self) -> bool {
-        now.0 - self.0 <= 10
+    /// Whether such a loss can have to wait. A limit that is set holds all of a cause, the other kind included.
+    pub fn may_hold(self, kind: LossKind) -> bool {
+        self[kind] != Limit::Unlimited || self.removals.is_set() || self.changes.is_set()
     }
 }
 
@@ -151,14 +141,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_limit_is_a_number_or_a_percentage_that_is_rounded_up() {
-        // The limit, and what it comes to for 2,001 targets
-        let valid = [(json!(0), 0), (json!(50), 50), (json!("50"), 50), (json!("10%"), 201), (json!("100%"), 2001)];
-        let invalid = [json!(-1), json!("-1%"), json!("+1"), json!("101%"), json!("1.5%"), json!("%"), json!("")];
-        let cases = valid.map(|(limit, of)| (limit, Some(of))).into_iter().chain(invalid.map(|limit| (limit, None)));
-        for (limit, expected) in cases {
-            let parsed = Limit::parse(&serde_json::from_value(limit.clone()).unwrap());
-            assert_eq!(parsed.map(|limit| limit.of(2001)), expected, "{limit}");
+    fn a_limit_is_a_number_a_percentage_or_unlimited() {
+        let valid = [
+            (json!(0), Limit::Targets(0)),
+            (json!("50"), Limit::Targets(50)),
+            (json!("100%"), Limit::Percent(100)),
+            (json!("unlimited"), Limit::Unlimited),
+        ];
+        let invalid = ["-1%", "+1", "101%", "1.5%", "%", "", "Unlimited", "default"].map(|text| (json!(text), None));
+        for (limit, expected) in valid.map(|(limit, it)| (limit, Some(it))).into_iter().chain(invalid) {
+            assert_eq!(Limit::parse(&serde_json::from_value(limit.clone()).unwrap()), expected, "{limit}");
         }
+        assert_eq!(Limit::parse(&IntOrPercent::Int(-1)), None);
     }
 }

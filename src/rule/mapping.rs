@@ -53,13 +53,13 @@ pub struct Selection {
     pub entries: BTreeMap<Str, Entry>,
     /// System keys that a wildcard passed over.
     pub skipped: Vec<Str>,
-    /// Those that an earlier release would have copied, each with the name of its copy.
+    /// The same, each with the name that a copy of it would have.
     pub earlier_copies: Vec<(Str, Str)>,
     /// Why it is unknown which keys it would select.
     pub failure: Option<(Option<Str>, Str)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Entry {
     /// Or why it cannot be written.
     pub value: Result<Str, Str>,
@@ -80,6 +80,18 @@ pub enum Origin {
 }
 
 const NESTED: &str = "the source's value is a map or a list";
+/// That one rule copies to one target.
+pub const MAX_KEYS: usize = 10_000;
+pub const TOO_MANY_KEYS: &str = "the sources give more keys than the limit of 10,000 for one target; narrow include";
+const TOO_MANY_STEPS: &str =
+    "going through the sources passes the step limit for one target; narrow spec.source or from";
+/// Three times the longest key of a label.
+const MAX_KEY_BYTES: usize = 1024;
+const TOO_LONG: &str = "the key, or what the rule makes of it, passes the limit of 1,024 bytes";
+/// How much text a step reads, how many patterns it tries, and how many it takes to copy a key.
+const BYTES_PER_STEP: usize = 16;
+const PATTERNS_PER_STEP: usize = 4;
+const STEPS_PER_COPY: usize = 8;
 
 impl Mapping {
     /// The paths that it reads on a source, other than by expressions.
@@ -118,15 +130,18 @@ impl Mapping {
             && (!self.footprint.keys.copies_any() || selected(old) == selected(new))
     }
 
-    /// The steps up to `setFrom`.
-    pub fn select(&self, source: Reached, context: Context) -> Selection {
+    /// The steps up to `setFrom`. An error names the limit that has cut them short.
+    pub fn select(&self, source: Reached, context: Context) -> Result<Selection, &'static str> {
         let mut selection = Selection::default();
         if self.footprint.keys.copies_any() {
-            self.copy(source, context, &mut selection);
+            self.copy(source, context, &mut selection)?;
         }
         // Many keys may name one large value.
         let mut values = BTreeMap::new();
         for (key, path) in &self.set_from {
+            if !values.contains_key(path) {
+                spend(context, steps_to_read(source, path))?;
+            }
             let value = values.entry(path).or_insert_with(|| source.value(path).map_err(|_| NESTED.into()));
             let Some(value) = value.clone().transpose() else { continue };
             if path.split_key().is_some_and(|(map, from)| self.is_same_entry(&map, from, key)) {
@@ -136,7 +151,7 @@ impl Mapping {
             let origin = origin.unwrap_or_else(|| Origin::Value(path.clone()));
             selection.entries.insert(key.clone(), Entry { value, origin });
         }
-        selection
+        Ok(selection)
     }
 
     /// Whether a value at this path of the source would be written as `name`.
@@ -155,19 +170,30 @@ impl Mapping {
         self.is_reflexive && key == name && *map == self.footprint.destination.path
     }
 
-    fn copy(&self, source: Reached, context: Context, selection: &mut Selection) {
+    fn copy(&self, source: Reached, context: Context, selection: &mut Selection) -> Result<(), &'static str> {
+        spend(context, steps_to_read(source, &self.from))?;
         let (keys, candidates) = (&self.footprint.keys, self.candidates(source));
         if candidates.is_none() {
             let why = format!("{} is not a map on the source, nor a list of keys and values; check from", self.from);
             selection.failure = Some((None, why.into()));
         }
         for (key, value) in candidates.into_iter().flatten() {
+            spend(context, (1 + keys.patterns() / PATTERNS_PER_STEP) * (1 + key.len() / 256))?;
+            let too_long = || Some((Some(format!("{key:.64}").into()), TOO_LONG.into()));
             let inputs = Inputs { key: Some(&key), value: value.as_deref(), ..context.inputs };
             let transformed = |formula: &Formula| formula.text(&inputs, context.evaluations);
             let choice = match (keys.passes_over(&key), &self.transform_key) {
                 (Some(refusal), _) => refusal,
+                _ if key.len() > MAX_KEY_BYTES => {
+                    selection.failure = too_long();
+                    continue;
+                }
                 (None, None) => keys.name(&key, &key),
                 (None, Some(formula)) => match transformed(formula) {
+                    Some(Ok(transformed)) if transformed.len() > MAX_KEY_BYTES => {
+                        selection.failure = too_long();
+                        continue;
+                    }
                     Some(Ok(transformed)) => keys.name(&key, &transformed),
                     Some(Err(why)) => {
                         selection.failure = Some((Some(key), why));
@@ -183,10 +209,18 @@ impl Mapping {
                     selection.earlier_copies.extend(keys.earlier_copy(&key).map(|copy| (key, copy.into())));
                     continue;
                 }
+                Choice::Copy(name) if name.len() > MAX_KEY_BYTES => {
+                    selection.failure = too_long();
+                    continue;
+                }
                 Choice::Copy(name) if self.is_same_entry(&self.from, &key, &name) => continue,
                 Choice::Copy(name) if *name == *key => key.clone(),
                 Choice::Copy(name) => name.into(),
             };
+            spend(context, STEPS_PER_COPY)?;
+            if selection.entries.len() > MAX_KEYS {
+                return Err(TOO_MANY_KEYS);
+            }
             let value = match (&value, &self.transform_value) {
                 (None, _) => Some(Err(NESTED.into())),
                 (Some(_), Some(formula)) => transformed(formula),
@@ -208,5 +242,14 @@ impl Mapping {
                 }
             }
         }
+        Ok(())
     }
+}
+
+fn spend(context: Context, steps: usize) -> Result<(), &'static str> {
+    if context.evaluations.costs.spend(steps) { Ok(()) } else { Err(TOO_MANY_STEPS) }
+}
+
+fn steps_to_read(source: Reached, path: &Path) -> usize {
+    1 + source.object.json(path).map_or(0, str::len) / BYTES_PER_STEP
 }

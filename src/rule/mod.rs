@@ -3,6 +3,7 @@
 //! A rule has [`Scope`]s, which say which objects are its source and targets, a [`Pairing`] between the two, and a
 //! [`Mapping`] for each [`Destination`] that it writes on a target.
 
+mod admission;
 mod destination;
 mod fleet;
 mod formula;
@@ -25,26 +26,27 @@ mod system;
 
 use std::time::Duration;
 
+pub use admission::Admission;
 pub use destination::{Destination, Layout};
 pub use fleet::Fleet;
 pub use formula::{Evaluations, Formula, Yields};
 pub use id::RuleId;
-pub use installation::Installation;
+pub use installation::{Installation, TenantMemory};
 pub use inventory::{Inventory, Written};
 pub use keys::{Choice, Keys};
-pub use limits::{ByLoss, Limit, Limits, LossKind, Minute, counts_of};
-pub use mapping::{Context, Entry, Footprint, Mapping, Origin};
+pub use limits::{ByLoss, Limit, Limits, LossKind};
+pub use mapping::{Context, Entry, Footprint, MAX_KEYS, Mapping, Origin, TOO_MANY_KEYS};
 pub use pairs::Pairs;
 pub use parse::InvalidSpec;
 pub use pattern::Pattern;
 pub use probe::{Probe, Remarks};
 pub use scope::{Kind, Location, Scope, Tenant};
 pub use secret_key::SecretKey;
-pub use selector::Selector;
+pub use selector::{Selector, Term};
 pub use system::{SystemKeys, is_off_limits};
 
 use crate::{
-    api::{Admission, ConflictPolicy, DeletionPolicy, MissingSourcePolicy},
+    api::{ConflictPolicy, DeletionPolicy, MissingSourcePolicy, Writes},
     expression::Variable,
     object::Path,
 };
@@ -59,9 +61,10 @@ pub struct Rule {
     pub adopt: Vec<Pattern>,
     pub removal_delay: Duration,
     pub limits: Limits,
+    /// Of what the rule selects and writes. An edit that leaves it the same changes only policies.
+    pub spec_digest: u64,
     pub missing_source_policy: MissingSourcePolicy,
-    /// `None` also while the rule is suspended or a dry run.
-    pub admission: Option<Admission>,
+    pub admission: Admission,
     pub deletion_policy: DeletionPolicy,
     pub suspend: bool,
     pub dry_run: bool,
@@ -71,6 +74,8 @@ pub struct Rule {
     pub merges: bool,
     pub targets: Vec<Scope>,
     pub mappings: Vec<Mapping>,
+    /// The memory that its expressions take.
+    pub compiled_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +99,11 @@ impl Rule {
     /// None for a kind that the rule no longer targets: they were not written for it, nor checked against it.
     pub fn mappings_for(&self, kind: &Kind) -> &[Mapping] {
         if self.targets.iter().any(|scope| scope.location.kind.name == kind.name) { &self.mappings } else { &[] }
+    }
+
+    /// What it may write, as its inventory has it.
+    pub fn writes(&self) -> impl Iterator<Item = &Writes> {
+        self.mappings.iter().map(|mapping| &mapping.footprint.stored)
     }
 
     /// The paths that its mappings and the source's `where` read on a source.

@@ -3,17 +3,18 @@
 use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use super::{
-    Fleet, Footprint, Formula, Installation, Kind, Limit, Limits, Location, Mapping, Pairing, Pairs, Pattern, Rule,
-    RuleId, Scope, SecretKey, Selector, Tenant,
+    Admission, Fleet, Footprint, Formula, Installation, Kind, Limit, Limits, Location, Mapping, Pairing, Pairs,
+    Pattern, Rule, RuleId, Scope, SecretKey, Selector, Tenant,
     readable::{check_path, check_target_path, is_core, is_secret_data},
 };
 use crate::{
     api::{self, MatchBy, Multiple, RuleObject, Spec, Writes},
     expression::{Expression, Variable},
-    object::{Path, Str, intern},
+    object::{Path, Str, intern, record},
 };
 
 const MAX_REMOVAL_DELAY: Duration = Duration::from_hours(8760);
+const MAX_COMPILED_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {why}")]
@@ -38,6 +39,15 @@ fn parse_delay(text: &str) -> Option<Duration> {
 
 impl Rule {
     pub fn parse(object: &RuleObject, installation: &Installation) -> Result<Self, InvalidSpec> {
+        Self::parse_with(object, installation, true)
+    }
+
+    /// Enough to tell which keys the rule may write, and where. None of its expressions has a value.
+    pub fn outline(object: &RuleObject, installation: &Installation) -> Result<Self, InvalidSpec> {
+        Self::parse_with(object, installation, false)
+    }
+
+    fn parse_with(object: &RuleObject, installation: &Installation, compiles: bool) -> Result<Self, InvalidSpec> {
         let spec = object.spec.as_ref().map_err(|why| invalid("spec", why))?;
         let mut rule = Self::without_targets(object);
         let is_duration = parse_delay(&spec.removal_delay).is_some();
@@ -47,24 +57,33 @@ impl Rule {
             ensure(
                 is_valid,
                 format!("spec.limits.{field}"),
-                "must be a number of targets, or a percentage up to 100%",
+                "must be a number of targets, a percentage up to 100%, or unlimited",
             )?;
         }
         let may_name_account = rule.tenant.is_some() || spec.service_account_name.is_none();
         ensure(may_name_account, "spec.serviceAccountName", "only a SyncRule can have it")?;
 
-        let parser = Parser { spec, installation, tenant: rule.tenant.as_ref(), formulas: Cell::new(0) };
+        let parser = Parser {
+            spec,
+            installation,
+            tenant: rule.tenant.as_ref(),
+            compiles,
+            formulas: Cell::new(0),
+            compiled_bytes: Cell::new(0),
+        };
         let source = spec.source.as_ref().map(|source| parser.source(source)).transpose()?;
         let targets = spec.targets.iter().enumerate();
         let targets = targets.map(|(index, target)| parser.scope(target, &format!("spec.targets[{index}]")));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
         ensure(!targets.is_empty(), "spec.targets", "needs at least one entry")?;
-        if let Some(admission) = &spec.admission {
-            ensure(rule.tenant.is_none(), "spec.admission", "only a ClusterSyncRule can have it")?;
-            ensure(!admission.operations.is_empty(), "spec.admission.operations", "needs Create, Update or both")?;
-            let is_local = targets.iter().any(|target| target.location.cluster.is_none());
-            ensure(is_local, "spec.admission", "needs a target in the operator's own cluster")?;
-        }
+        let admission = Admission::read(spec.admission.as_ref());
+        ensure(
+            rule.tenant.is_none() || spec.admission.is_none(),
+            "spec.admission",
+            "only a ClusterSyncRule can have it",
+        )?;
+        let is_local = targets.iter().any(|target| target.location.cluster.is_none());
+        ensure(is_local || !admission.is_asked(), "spec.admission", "needs a target in the operator's own cluster")?;
         let (pairing, mappings) = (parser.pairing()?, parser.mappings()?);
         let has_input = pairing != Pairing::Nothing || mappings.iter().all(|mapping| mapping.reads().next().is_none());
         ensure(
@@ -75,9 +94,12 @@ impl Rule {
         let multiple = spec.pairing.as_ref().and_then(|pairing| pairing.multiple);
         let fits = pairing != Pairing::All || multiple != Some(Multiple::Refuse);
         ensure(fits, "spec.match.multiple", "cannot be Refuse when match.by is All")?;
+        rule.compiled_bytes = parser.compiled_bytes.get();
         rule.merges = pairing == Pairing::All || multiple == Some(Multiple::Merge);
         (rule.source, rule.targets, rule.pairing, rule.mappings) = (source, targets, pairing, mappings);
-        rule.admission = spec.admission.clone().filter(|_| !spec.suspend && !spec.dry_run);
+        if rule.tenant.is_none() && !spec.suspend && !spec.dry_run {
+            rule.admission = admission;
+        }
         Ok(rule)
     }
 
@@ -88,12 +110,7 @@ impl Rule {
         let spec = object.spec.as_ref().unwrap_or(&undecodable);
         let account = spec.service_account_name.as_deref().unwrap_or(api::DEFAULT_SERVICE_ACCOUNT);
         let removal_delay = parse_delay(&spec.removal_delay).or_else(|| parse_delay(api::DEFAULT_REMOVAL_DELAY));
-        // A limit that cannot be read lets nothing through.
-        let limit = |limit: &api::IntOrPercent| Limit::parse(limit).unwrap_or(Limit::Targets(0));
-        let limits = spec.limits.as_ref().map(|limits| Limits {
-            removals: limits.removals.as_ref().map(limit),
-            changes: limits.changes.as_ref().map(limit),
-        });
+        let selection = (&spec.source, &spec.targets, &spec.pairing, &spec.labels, &spec.annotations, &spec.fields);
         Self {
             id: RuleId::of(object),
             tenant: object.namespace().map(|namespace| Tenant { namespace: namespace.into(), account: account.into() }),
@@ -102,9 +119,10 @@ impl Rule {
             adopt: spec.adopt.iter().flatten().map(Pattern::new).collect(),
             merges: false,
             removal_delay: removal_delay.unwrap_or_default(),
-            limits: limits.unwrap_or_default(),
+            limits: Limits::read(spec.limits.as_ref()),
+            spec_digest: record::digest(&serde_json::to_string(&selection).unwrap_or_default()),
             missing_source_policy: spec.missing_source_policy.unwrap_or_default(),
-            admission: None,
+            admission: Admission::Off,
             deletion_policy: spec.deletion_policy,
             suspend: spec.suspend,
             dry_run: spec.dry_run,
@@ -112,6 +130,7 @@ impl Rule {
             pairing: Pairing::Nothing,
             targets: Vec::new(),
             mappings: Vec::new(),
+            compiled_bytes: 0,
         }
     }
 }
@@ -120,8 +139,10 @@ struct Parser<'a> {
     spec: &'a Spec,
     installation: &'a Installation,
     tenant: Option<&'a Tenant>,
-    /// How many there are so far.
+    compiles: bool,
+    /// How many there are so far, and the memory that they take.
     formulas: Cell<u32>,
+    compiled_bytes: Cell<usize>,
 }
 
 impl Parser<'_> {
@@ -178,7 +199,11 @@ impl Parser<'_> {
     ) -> Result<Formula, InvalidSpec> {
         let number = self.formulas.replace(self.formulas.get() + 1);
         ensure(number < Formula::MOST, at, &format!("passes the limit of {} expressions in a rule", Formula::MOST))?;
-        let expression = Expression::compile(&text.0, variables).map_err(|why| invalid(at, why))?;
+        let text = if self.compiles { &text.0 } else { "null" };
+        let expression = Expression::compile(text, variables).map_err(|why| invalid(at, why))?;
+        self.compiled_bytes.set(self.compiled_bytes.get() + expression.bytes());
+        let fits = self.compiled_bytes.get() <= MAX_COMPILED_BYTES;
+        ensure(fits, at, "passes the limit of 4 MiB for all the expressions of a rule, when compiled")?;
         let is_source = objects.zip(self.spec.source.as_ref()).is_some_and(|(a, b)| std::ptr::eq(a, b));
         for (variable, path) in expression.reads() {
             let checked = match variable {

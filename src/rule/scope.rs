@@ -40,7 +40,7 @@ impl fmt::Display for Kind {
 }
 
 /// The ServiceAccount that a `SyncRule` acts as.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tenant {
     pub namespace: String,
     pub account: String,
@@ -60,7 +60,7 @@ impl Location {
     #[must_use]
     pub fn objects(&self) -> Self {
         Self {
-            cluster: self.cluster.clone().map(|secret| SecretKey { is_selected: false, ..secret }),
+            cluster: self.cluster.as_ref().map(SecretKey::plain),
             kind: Kind { name: self.kind.name.clone(), version: Str::default() },
             namespace: self.namespace.clone(),
         }
@@ -109,7 +109,7 @@ impl Scope {
     }
 
     pub fn meets_condition(&self, object: &Snapshot, evaluations: &Evaluations) -> Result<bool, Str> {
-        self.condition.as_ref().map_or(Ok(true), |formula| formula.holds_for(object, evaluations))
+        self.condition.as_ref().map_or(Ok(true), |formula| formula.is_true_of(object, evaluations))
     }
 
     pub fn needs_namespaces(&self) -> bool {

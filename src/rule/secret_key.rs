@@ -19,6 +19,12 @@ impl SecretKey {
         Self { namespace: namespace.unwrap_or_else(|| installation.namespace.clone()), name, key, is_selected: false }
     }
 
+    /// The same however a rule finds the Secret.
+    #[must_use]
+    pub fn plain(&self) -> Self {
+        Self { is_selected: false, ..self.clone() }
+    }
+
     pub fn object(&self) -> ObjectKey {
         ObjectKey::new(Some(&self.namespace), &self.name)
     }

@@ -13,11 +13,11 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector(Vec<Term>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Term {
-    key: String,
-    operator: LabelOperator,
-    values: Vec<String>,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term {
+    pub key: String,
+    pub operator: LabelOperator,
+    pub values: Vec<String>,
 }
 
 impl Term {
@@ -77,6 +77,10 @@ impl Selector {
         let mut terms: Vec<_> = labels.chain(expressions).collect();
         terms.sort_by(|a, b| a.key.cmp(&b.key));
         Self(terms)
+    }
+
+    pub fn terms(&self) -> &[Term] {
+        &self.0
     }
 
     pub fn matches(&self, labels: &Entries) -> bool {

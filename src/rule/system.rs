@@ -25,7 +25,7 @@ const DOMAINS: [&str; 17] = [
 ];
 const KEYS: [&str; 5] =
     ["pod-template-hash", "pod-template-generation", "controller-revision-hash", "controller-uid", "job-name"];
-/// An object's identity and runtime state: a domain, and a pattern for the name. Release 0.1.0 copied these.
+/// An object's identity and runtime state: a domain, and a pattern for the name.
 const IDENTITY: [(&str, &str); 6] = [
     ("eks.amazonaws.com", "role-arn"),
     ("azure.workload.identity", "*"),
@@ -47,13 +47,9 @@ impl SystemKeys {
     }
 
     pub fn contains(&self, key: &str) -> bool {
-        self.belongs_to_a_tool(key) || is_identity(key)
-    }
-
-    /// Whether it is a system key for another reason than identity or runtime state.
-    pub(super) fn belongs_to_a_tool(&self, key: &str) -> bool {
         KEYS.contains(&key)
             || is_off_limits(key)
+            || is_identity(key)
             || is_under(key, &self.extra_domains)
             || (!ORDINARY.contains(&key) && is_under(key, &DOMAINS))
     }

@@ -83,7 +83,7 @@ impl Metrics {
         for result in ["success", "conflict", "deferred", "error"] {
             all.writes.get_or_create_owned(&[("result", result)]);
         }
-        for reason in ["expired", "timeout", "unreachable", "not_found", "refused", "throttled"] {
+        for reason in ["expired", "timeout", "too_large", "unreachable", "not_found", "refused", "throttled"] {
             all.watch_errors.get_or_create_owned(&[("reason", reason)]);
         }
         for result in ["patched", "unchanged", "error", "malformed", "unauthorized"] {
@@ -133,8 +133,8 @@ impl Metrics {
     }
 
     pub fn set_rule(&self, rule: &str, reason: Reason, counts: Counts, totals: PendingTotals) {
-        if let Some(earlier) = self.reasons.lock().insert(rule.to_owned(), reason).filter(|earlier| *earlier != reason)
-        {
+        let earlier = self.reasons.lock().insert(rule.to_owned(), reason);
+        if let Some(earlier) = earlier.filter(|earlier| *earlier != reason) {
             self.rule_ready.remove(&labels(rule, "reason", earlier));
         }
         self.rule_ready.get_or_create(&labels(rule, "reason", reason)).set(reason.is_ready().into());

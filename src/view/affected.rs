@@ -10,7 +10,7 @@ use super::{
 use crate::{
     cache::{Index, Role, Subscription, Term},
     object::{GroupKind, ObjectKey, Snapshot},
-    rule::{Pairing, Rule, Selector},
+    rule::{Mapping, Pairing, Rule, Selector},
 };
 
 pub enum Affected {
@@ -30,7 +30,7 @@ impl TargetSet {
         let cluster = |id| self.sources.as_ref().and_then(|sources| Some((sources, sources.clusters.get(&id)?)));
         let affected = match role {
             Role::TargetNamespaces if old.map(|old| &old.labels) != new.map(|new| &new.labels) => {
-                Some(self.those(Some(object.key.name()), |target| self.may_select(target)))
+                Some(Affected::These(self.keys(Some(object.key.name()), |target| self.may_select(target))))
             }
             Role::SourceNamespaces(id) => cluster(id).and_then(|(sources, cluster)| {
                 let selector = sources.scope.namespace_selector.as_ref();
@@ -46,14 +46,14 @@ impl TargetSet {
                 match [old, new].map(|version| version.filter(|source| sources.scope.selects(source))) {
                     [None, None] => None,
                     [Some(old), Some(new)] if reads_alike(rule, old, new) => None,
-                    versions => Some(self.fed_by(rule, (sources, cluster), object, versions)),
+                    versions => Some(self.fed_by(rule, sources, cluster, object, versions)),
                 }
             }),
             Role::SourceCluster => Some(match &rule.pairing {
-                Pairing::Fields(pairs) => self.those(None, |target| {
+                Pairing::Fields(pairs) => Affected::These(self.keys(None, |target| {
                     let fits = pairs.to_sources.clusters(self.reached(target));
                     fits(old) || fits(new)
-                }),
+                })),
                 _ => Affected::Selected(None),
             }),
             _ => None,
@@ -72,15 +72,11 @@ impl TargetSet {
         affected
     }
 
-    fn those(&self, namespace: Option<&str>, filter: impl Fn(&Snapshot) -> bool) -> Affected {
-        let objects = self.targets.objects();
-        Affected::These(objects.within(namespace).filter(|it| filter(it)).map(|it| it.key.clone()).collect())
-    }
-
     fn fed_by(
         &self,
         rule: &Rule,
-        (sources, cluster): (&Sources, &SourceCluster),
+        sources: &Sources,
+        cluster: &SourceCluster,
         source: &Snapshot,
         versions: Versions,
     ) -> Affected {
@@ -104,7 +100,7 @@ impl TargetSet {
             }
             Pairing::Selector => {
                 let selectors: Vec<_> = versions.filter_map(Selector::of_source).collect();
-                self.those(namespace, |target| selectors.iter().any(|selector| selector.matches(&target.labels)))
+                Affected::These(self.keys(namespace, |target| selectors.iter().any(|it| it.matches(&target.labels))))
             }
             Pairing::Nothing | Pairing::Itself => NONE,
         }
@@ -135,9 +131,14 @@ fn reads_alike(rule: &Rule, old: &Snapshot, new: &Snapshot) -> bool {
         Pairing::Selector => old.json(Selector::path()) == new.json(Selector::path()),
         _ => true,
     };
+    // A tenant's mappings may take long to apply, and that must wait for its turn.
+    let maps_alike = |mapping: &Mapping| match rule.tenant {
+        Some(_) => !mapping.reads().any(|path| old.differs_at(new, path)),
+        None => mapping.reads_alike(old, new),
+    };
     pairs_alike
         && old.uid == new.uid
         && old.records().eq(new.records())
         && !rule.expression_source_paths().any(|path| old.differs_at(new, path))
-        && rule.mappings.iter().all(|mapping| mapping.reads_alike(old, new))
+        && rule.mappings.iter().all(maps_alike)
 }

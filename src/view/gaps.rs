@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     cache::{Store, Subscription},
-    cluster::Cluster,
     object::{ObjectKey, Reached, Snapshot},
     rule::{Evaluations, Pairing, Rule},
 };
@@ -18,7 +17,6 @@ use crate::{
 /// Some objects of a store.
 pub struct Gap {
     pub store: Arc<Store>,
-    pub cluster: Arc<Cluster>,
     pub namespace: Option<String>,
     pub name: Option<String>,
 }
@@ -26,7 +24,7 @@ pub struct Gap {
 impl Gap {
     fn new(store: &Subscription, namespace: Option<&str>, name: Option<&str>) -> Self {
         let namespace = namespace.filter(|_| is_namespaced(store) == Some(true)).map(str::to_owned);
-        Self { store: Arc::clone(store), cluster: store.cluster().clone(), namespace, name: name.map(str::to_owned) }
+        Self { store: Arc::clone(store), namespace, name: name.map(str::to_owned) }
     }
 }
 

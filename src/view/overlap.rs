@@ -4,9 +4,9 @@
 //! With `$cluster`, two Secrets may also give it different keys. Then one that finds it a source comes before one that
 //! does not, and next the one that its record names.
 
-use std::{cell::LazyCell, collections::BTreeSet};
+use std::cell::LazyCell;
 
-use super::{Evaluation, Phase, RuleView, TargetSet, set_index::SetIndex};
+use super::{Evaluation, Phase, RuleView, TargetSet};
 use crate::{
     object::{Record, Snapshot, Str, record},
     rule::{Evaluations, SecretKey},
@@ -24,15 +24,8 @@ impl RuleView {
         set: &TargetSet,
         objects: impl Iterator<Item = &'a Snapshot>,
     ) -> Vec<&TargetSet> {
-        let SetIndex { named, by_secret, by_server } = &self.index;
-        let mut indexes: BTreeSet<_> = named.iter().collect();
-        if !by_secret.is_empty() {
-            indexes.extend(set.location.cluster.iter().filter_map(|secret| by_secret.get(secret)).flatten());
-            indexes.extend(set.server.iter().filter_map(|server| by_server.get(server)).flatten());
-            let secrets = objects.flat_map(|object| self.cache.census.clusters_with(&object.uid));
-            indexes.extend(secrets.filter_map(|secret| by_secret.get(&*secret)).flatten());
-        }
-        let sets = indexes.into_iter().filter_map(|index| self.sets.get(*index));
+        let positions = self.aliases.of(&set.location, set.server.as_ref(), objects, &self.cache.census);
+        let sets = positions.into_iter().filter_map(|position| self.sets.get(position));
         sets.filter(|other| other.location.kind.name == set.location.kind.name).collect()
     }
 
@@ -43,7 +36,8 @@ impl RuleView {
 
     pub(super) fn left_to_another_set(
         &self,
-        (set, target): (&TargetSet, &Snapshot),
+        set: &TargetSet,
+        target: &Snapshot,
         is_selected: bool,
         evaluations: &Evaluations,
     ) -> Option<Evaluation> {
@@ -73,7 +67,7 @@ impl RuleView {
             let is_same_cluster = other.location.cluster == set.location.cluster;
             if let Some(scopes) = other.matching(target).filter(|_| other.phase.is_working()) {
                 // The other set's copy has the paths that its `where` reads.
-                let copy = other.target(&target.key).filter(|copy| copy.uid == target.uid);
+                let copy = other.copy_of(target);
                 let seen = copy.as_deref().unwrap_or(target);
                 let selects = scopes.iter().any(|scope| scope.meets_condition(seen, evaluations) != Ok(false));
                 let theirs = || (selects, has_source(other, seen), is_writer(other), comes_first);

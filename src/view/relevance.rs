@@ -19,6 +19,7 @@ pub enum Relevance {
 impl TargetSet {
     pub fn relevance(&self, rule: &Rule, old: &Snapshot, new: &Snapshot) -> Relevance {
         if (&old.uid, &old.owners, old.is_terminating) != (&new.uid, &new.owners, new.is_terminating)
+            || old.declared != new.declared
             || self.targets.spec.projection.differs(old, new)
         {
             return Relevance::Relevant;
@@ -37,7 +38,7 @@ impl TargetSet {
         let is_selected_by = |key: &str| rule.targets.iter().any(|scope| scope.selector.uses(key));
         let is_metasyncs = |key: &str| key.starts_with(record::PREFIX) || key == ALLOW_ROLLOUT;
         let is_relevant = pairs_differently
-            || self.expression_paths(rule).any(|path| old.differs_at(new, path))
+            || rule.expression_target_paths(&self.scopes).any(|path| old.differs_at(new, path))
             || changed_keys(&old.labels, &new.labels)
                 .any(|key| is_selected_by(key) || self.may_write(Path::labels().text(), key))
             || changed_keys(&old.annotations, &new.annotations)

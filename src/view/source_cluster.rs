@@ -22,6 +22,8 @@ pub(super) struct SourceCluster {
     pub secret: Option<Arc<Snapshot>>,
     /// The states of its stores at the last refresh.
     pub states: Vec<State>,
+    /// At the last refresh, its Secret contained something else than credentials.
+    pub is_passed_over: bool,
     is_targets_cluster: bool,
 }
 
@@ -60,6 +62,7 @@ impl SourceCluster {
             namespaces: scope.needs_namespaces().then(|| subscriber.namespaces(at, Role::SourceNamespaces(id))),
             secret: None,
             states: Vec::new(),
+            is_passed_over: false,
             is_targets_cluster: at.objects().cluster == targets.objects().cluster,
         }
     }
@@ -68,9 +71,9 @@ impl SourceCluster {
         [&self.objects].into_iter().chain(&self.namespaces)
     }
 
-    /// If not, its Secret holds something else, and counts as not selected.
+    /// If not, it counts as not selected.
     pub fn is_cluster(&self) -> bool {
-        self.objects.state() != State::Failed(Fault::NotACluster)
+        !self.is_passed_over
     }
 
     pub fn reached<'a>(&'a self, object: &'a Snapshot) -> Reached<'a> {
@@ -83,12 +86,7 @@ impl SourceCluster {
     }
 
     /// The scope may select only some of them.
-    pub fn candidates(
-        &self,
-        (rule, scope): (&Rule, &Scope),
-        via: &[Subscription],
-        reached: Reached,
-    ) -> Vec<Arc<Snapshot>> {
+    pub fn candidates(&self, rule: &Rule, scope: &Scope, via: &[Subscription], reached: Reached) -> Vec<Arc<Snapshot>> {
         let target = reached.object;
         let namespace = scope.location.namespace.as_deref().or_else(|| self.shared_namespace(scope, target));
         let objects = self.objects.objects();

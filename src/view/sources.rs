@@ -1,71 +1,42 @@
 //! The sources of one target set, in one cluster or in those of a fleet, and which of them a target has.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
+    groups::{Candidates, Group, GroupKey, Groups},
     selection::selects,
     source_cluster::{SourceCluster, cluster_id, correct_guess},
-    subscriber::{Subscriber, cluster_name, describe, is_namespaced, readiness},
+    subscriber::{Duty, Subscriber, cluster_name, describe, is_namespaced, readiness},
 };
 use crate::{
-    api::{ObjectRef, Reason},
-    cache::{ClusterId, Event, EventFilter, Index, Role, State, Subscription, Tag},
+    api::Reason,
+    cache::{ClusterId, Event, EventFilter, Index, ObjectEvent, Role, State, Subscription, Tag},
     cluster::{Fault, Purpose, ReadyCondition},
-    object::{GroupKind, Path, Reached, Snapshot, Str},
-    plan::Located,
-    rule::{Evaluations, Kind, Location, Pairing, Rule, Scope, SecretKey},
+    object::{Path, Reached},
+    plan::{FoundSource, SourceGroup},
+    rule::{Evaluations, Kind, Location, Pairing, Rule, Scope},
 };
 
-/// A source, and where it was found.
-pub struct Found {
-    pub object: Arc<Snapshot>,
-    /// `None` is the operator's own.
-    pub cluster: Option<Arc<SecretKey>>,
-    pub secret: Option<Arc<Snapshot>>,
-    pub(super) server: Str,
-}
-
-impl Found {
-    pub(super) fn located<'a>(&'a self, kind: &'a GroupKind) -> Located<'a> {
-        Located { object: &self.object, kind, cluster: &self.server, secret: self.secret.as_deref() }
-    }
-
-    pub fn reached(&self) -> Reached<'_> {
-        Reached { object: &self.object, secret: self.secret.as_deref() }
-    }
-
-    /// `targets` is the location of the target that it is for.
-    pub fn reference(&self, rule: &Rule, targets: &Location) -> ObjectRef {
-        let Some(scope) = &rule.source else { return targets.object(&self.object.key) };
-        ObjectRef { cluster: self.cluster.as_ref().map(ToString::to_string), ..scope.location.object(&self.object.key) }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Candidates {
-    /// By cluster, namespace and name.
-    pub found: Vec<Found>,
-    /// They are what was last seen: all of them, or none.
-    pub is_stale: bool,
-    /// Why the source's `where` has failed on one.
-    pub failure: Option<Str>,
-}
+/// The limits of a plan grow with its sources, but for a tenant only up to so many.
+const MOST_ALLOWED_FOR_TENANT: usize = 1000;
 
 pub(super) struct Sources {
     pub scope: Scope,
     pub clusters: BTreeMap<ClusterId, SourceCluster>,
     /// In the targets' cluster.
     pub via: Vec<Subscription>,
-    /// They are in every cluster of a fleet. One that is not current then holds up only the targets that it may feed.
+    /// They are in every cluster of a fleet. One that is not current then delays only the targets that it may feed.
     pub is_spread: bool,
     /// Whether the Secrets that it takes are known.
     roster: Result<bool, ReadyCondition>,
     secret_paths: Vec<Path>,
+    /// `None` where no event would say that they are out of date.
+    pub groups: Option<Groups>,
 }
 
 impl Sources {
     /// `target_scopes` are those that lead to `targets`.
-    pub fn open(scope: &Scope, (targets, target_scopes): (&Location, &[Scope]), subscriber: &Subscriber) -> Self {
+    pub fn open(scope: &Scope, targets: &Location, target_scopes: &[Scope], subscriber: &Subscriber) -> Self {
         let via = if let Pairing::Owner { via } = &subscriber.rule.pairing { via.as_slice() } else { &[] };
         let via = via.iter().enumerate().map(|(index, kind)| {
             let mut spec = subscriber.spec(Role::Via(index), EventFilter::everything());
@@ -81,6 +52,7 @@ impl Sources {
             is_spread: scope.fleet.is_some() && !is_within,
             roster: Ok(true),
             secret_paths,
+            groups: (subscriber.duty == Duty::Sync).then(Groups::default),
         };
         if is_within {
             sources.join(&Location { cluster: targets.cluster.clone(), ..scope.location.clone() }, targets, subscriber);
@@ -99,10 +71,10 @@ impl Sources {
     /// Follows the roster and the stores. A change to one cluster of a fleet becomes an event. Returns whether anything
     /// else has changed that bears on plans.
     pub fn refresh(&mut self, targets: &Location, subscriber: &Subscriber) -> bool {
+        self.groups.iter().for_each(Groups::forget);
         let announce = |old, new| {
             let tag = Tag { set: subscriber.set, role: Role::SourceCluster };
-            // A closed channel is a rule that is stopping.
-            let _ = subscriber.events.send(Event::Object { tag, old, new, is_relisted: false });
+            subscriber.cache.announce(Event::Object(ObjectEvent { tag, old, new, is_relisted: false }));
         };
         if self.is_spread {
             let locations = subscriber.roster.locations(&self.scope);
@@ -117,13 +89,17 @@ impl Sources {
             has_changed |= correct_guess(store, subscriber.cache);
         }
         for cluster in self.clusters.values_mut() {
-            has_changed |= self.scope.follows_target() && correct_guess(&mut cluster.objects, subscriber.cache);
+            if self.scope.follows_target() {
+                has_changed |= correct_guess(&mut cluster.objects, subscriber.cache);
+            }
             let earlier = cluster.secret.clone();
-            let reads_anew = subscriber.follow_secret(&cluster.objects, &mut cluster.secret, &self.secret_paths);
+            let reads_anew = subscriber.update_secret(&cluster.objects, &mut cluster.secret, &self.secret_paths);
+            let was_passed_over = cluster.is_passed_over;
+            cluster.is_passed_over = subscriber.roster.passes_over(&cluster.objects);
             let states: Vec<_> = cluster.subscriptions().map(|store| store.state()).collect();
             if !self.is_spread {
                 has_changed |= reads_anew;
-            } else if reads_anew || states != cluster.states {
+            } else if reads_anew || states != cluster.states || was_passed_over != cluster.is_passed_over {
                 announce(earlier, cluster.secret.clone());
             }
             cluster.states = states;
@@ -155,19 +131,11 @@ impl Sources {
         self.is_spread && self.subscriptions().any(is_new)
     }
 
-    /// Those on whose emptiness a missing source rests. In a fleet, a cluster is not asked because of another.
-    fn doubted(&self) -> impl Iterator<Item = &Subscription> {
+    /// The stores whose kinds must still be served for a source to count as missing. Of a fleet, only those that have lost an object.
+    pub fn doubted(&self) -> impl Iterator<Item = &Subscription> {
         let is_doubted =
             |store: &&Subscription| !self.is_spread || (store.is_live() && store.has_unconfirmed_deletion());
         self.subscriptions().filter(is_doubted).chain(&self.via)
-    }
-
-    pub fn request_confirmation(&self, now: Instant) {
-        self.doubted().for_each(|store| store.request_confirmation(now));
-    }
-
-    pub fn are_confirmed_since(&self, time: Instant) -> bool {
-        self.doubted().all(|store| store.confirmed_at() >= Some(time))
     }
 
     pub fn have_namespaces(&self) -> Option<bool> {
@@ -192,7 +160,7 @@ impl Sources {
     }
 
     /// The clusters in which the target could have a source.
-    pub fn clusters_for(&self, rule: &Rule, target: Reached) -> Vec<&SourceCluster> {
+    fn clusters_for(&self, rule: &Rule, target: Reached) -> Vec<&SourceCluster> {
         match &rule.pairing {
             _ if !self.is_spread => self.clusters.values().collect(),
             Pairing::Fields(pairs) => {
@@ -204,27 +172,66 @@ impl Sources {
     }
 
     pub fn find(&self, rule: &Rule, target: Reached, evaluations: &Evaluations) -> Candidates {
-        let (clusters, unknown) =
-            (self.clusters_for(rule, target), Candidates { is_stale: true, ..Candidates::default() });
+        let clusters = self.clusters_for(rule, target);
+        let unknown = || Candidates { is_stale: true, ..Candidates::default() };
         let stores = || clusters.iter().flat_map(|cluster| cluster.subscriptions()).chain(&self.via);
         let is_stale = !stores().all(|store| store.is_live());
         if self.roster != Ok(true) || (is_stale && !stores().all(|store| store.has_loaded(&store.spec.projection))) {
-            return unknown;
+            return unknown();
         }
+        let allow_for = |sources: usize| {
+            evaluations.costs.allow_for(if rule.tenant.is_some() {
+                sources.min(MOST_ALLOWED_FOR_TENANT)
+            } else {
+                sources
+            });
+        };
+        let namespace = || clusters.iter().find_map(|cluster| cluster.shared_namespace(&self.scope, target.object));
+        let groups = self.groups.as_ref().filter(|_| rule.merges && !is_stale);
+        let shelf = groups.and_then(|groups| Some((groups, GroupKey::of(rule, target, namespace())?)));
+        if let Some((candidates, yields)) = shelf.as_ref().and_then(|(groups, key)| groups.get(key, target.object)) {
+            allow_for(candidates.found.len());
+            evaluations.take_over(yields);
+            return candidates;
+        }
+
+        let Some(mut found) = self.paired(rule, &clusters, target) else { return unknown() };
+        let count = found.len();
+        found.retain(|source| source.object.uid != target.object.uid);
+        let shelf = shelf.filter(|_| count > 1 && found.len() == count);
+        let uids = found.iter().filter(|_| shelf.is_some()).map(|source| source.object.uid.clone()).collect();
+        allow_for(found.len());
+        evaluations.costs.spend(count);
+        let mut failure = None;
+        found.retain(|source| {
+            self.scope.meets_condition(&source.object, evaluations).unwrap_or_else(|why| {
+                failure.get_or_insert_with(|| format!("{why}, on {}", source.object.key).into());
+                false
+            })
+        });
+        let Some((groups, key)) = shelf else {
+            return Candidates { found: Arc::new(SourceGroup::new(found)), is_stale, failure };
+        };
+        let candidates = Candidates { found: Arc::new(SourceGroup::shared(found)), is_stale, failure };
+        groups.keep(key, Group { candidates: candidates.clone(), uids, yields: evaluations.yields() });
+        candidates
+    }
+
+    /// But for the source's `where`. `None` if it is unknown whether one is selected.
+    fn paired(&self, rule: &Rule, clusters: &[&SourceCluster], target: Reached) -> Option<Vec<FoundSource>> {
         let mut found = Vec::new();
-        for cluster in &clusters {
+        for cluster in clusters {
             let server = cluster_name(&cluster.objects);
-            for object in cluster.candidates((rule, &self.scope), &self.via, target) {
-                match selects(&self.scope, cluster.namespaces.as_ref(), &object) {
-                    _ if object.uid == target.object.uid => {}
-                    Some(true) => found.push(Found {
+            for object in cluster.candidates(rule, &self.scope, &self.via, target) {
+                let is_itself = object.uid == target.object.uid;
+                if selects(&self.scope, cluster.namespaces.as_ref(), &object).or(is_itself.then_some(true))? {
+                    found.push(FoundSource {
                         object,
+                        kind: self.scope.location.kind.name.clone(),
                         cluster: cluster.key.clone(),
                         secret: cluster.secret.clone(),
                         server: server.clone(),
-                    }),
-                    Some(false) => {}
-                    None => return unknown,
+                    });
                 }
             }
         }
@@ -235,14 +242,22 @@ impl Sources {
             let mut seen = std::collections::HashSet::new();
             found.retain(|source| seen.insert((source.object.key.clone(), source.object.uid.clone())));
         }
-        evaluations.costs.allow_for(found.len());
-        let mut failure = None;
-        found.retain(|source| {
-            self.scope.meets_condition(&source.object, evaluations).unwrap_or_else(|why| {
-                failure.get_or_insert_with(|| format!("{why}, on {}", source.object.key).into());
-                false
-            })
-        });
-        Candidates { found, is_stale, failure }
+        Some(found)
+    }
+
+    /// To be called with each event of the set.
+    pub fn take_in(&self, event: &ObjectEvent) {
+        let Some(groups) = self.groups.as_ref().filter(|groups| !groups.is_empty()) else { return };
+        let (old, new) = (event.old.as_deref(), event.new.as_deref());
+        let is_alike = || old.zip(new).is_some_and(|(old, new)| old.differs_only_in_revision(new));
+        let matters = match event.tag.role {
+            Role::Targets | Role::TargetNamespaces | Role::Secrets | Role::Via(_) => false,
+            Role::Sources(_) => !is_alike() && old.into_iter().chain(new).any(|source| self.scope.selects(source)),
+            Role::SourceNamespaces(_) => old.map(|old| &old.labels) != new.map(|new| &new.labels),
+            Role::SourceCluster => true,
+        };
+        if matters {
+            groups.forget();
+        }
     }
 }

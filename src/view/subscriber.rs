@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::sync::mpsc::UnboundedSender;
-
-use super::roster::Roster;
 use crate::{
-    cache::{Cache, Event, EventFilter, Role, State, StoreKey, Subscription, Tag, TargetSetId, WatchSpec},
+    cache::{Cache, EventFilter, Role, State, StoreKey, Subscription, Tag, TargetSetId, WatchSpec},
     cluster::{Access, Fault, Purpose, ReadyCondition},
+    fleet::Roster,
     object::{Path, Projection, Snapshot, Str},
     rule::{Kind, Location, Rule},
 };
@@ -26,7 +24,6 @@ pub(super) struct Subscriber<'a> {
     pub set: TargetSetId,
     pub cache: &'a Cache,
     pub roster: &'a Roster,
-    pub events: &'a UnboundedSender<Event>,
 }
 
 impl Subscriber<'_> {
@@ -48,9 +45,9 @@ impl Subscriber<'_> {
     }
 
     pub fn spec(&self, role: Role, filter: EventFilter) -> WatchSpec {
-        let (tag, events) = (Tag { set: self.set, role }, self.events.clone());
+        let tag = Tag { set: self.set, role };
         let filter = if self.duty == Duty::Sync { filter } else { EventFilter::default() };
-        WatchSpec { projection: Projection::default(), index: None, filter, tag, events }
+        WatchSpec { projection: Projection::default(), index: None, filter, tag }
     }
 
     pub fn namespaces(&self, location: &Location, role: Role) -> Subscription {
@@ -59,11 +56,11 @@ impl Subscriber<'_> {
 
     /// Updates `secret`, which is that of the store's cluster, and returns whether it has changed at any of `paths`.
     /// A named Secret that is gone stays as it was last seen: its cluster is out of reach, not changed.
-    pub fn follow_secret(&self, store: &Subscription, secret: &mut Option<Arc<Snapshot>>, paths: &[Path]) -> bool {
+    pub fn update_secret(&self, store: &Subscription, secret: &mut Option<Arc<Snapshot>>, paths: &[Path]) -> bool {
         let Some(new) = store.key.access.cluster().and_then(|key| self.roster.secret(key)) else { return false };
-        store.cluster().follow_secret(&new.resource_version);
+        store.announce_secret(&new.resource_version);
         let differs = paths.iter().any(|path| secret.as_ref().is_none_or(|old| old.differs_at(new, path)));
-        // The same edit may lead to another cluster. The one of before must not get that one's values.
+        // The same edit may point the Secret at another cluster, so the new values wait until the store has followed.
         if differs && secret.is_some() && !store.knows_secret_at(&new.resource_version) {
             return false;
         }
@@ -98,7 +95,7 @@ pub(super) fn describe(store: &Subscription, fault: &Fault, purpose: Purpose) ->
     fault.describe(
         &store.key.access,
         &Kind { name: store.key.kind.clone(), version: version.unwrap_or_default() },
-        if store.cluster().is_preview { Purpose::Preview } else { purpose },
+        if store.is_preview { Purpose::Preview } else { purpose },
     )
 }
 
@@ -108,5 +105,5 @@ pub(super) fn is_namespaced(store: &Subscription) -> Option<bool> {
 
 /// The server's URL, which outlasts a change of credentials. Empty for the operator's own cluster.
 pub(super) fn cluster_name(store: &Subscription) -> Str {
-    store.key.access.cluster().and_then(|_| store.cluster().server()).unwrap_or_default()
+    store.server().unwrap_or_default()
 }

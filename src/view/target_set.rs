@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use super::{
+    groups::Groups,
     selection::selects,
     source_cluster::SourceCluster,
     sources::Sources,
@@ -10,11 +11,11 @@ use super::{
 };
 use crate::{
     api::Reason,
-    cache::{EventFilter, Index, Role, Schemas, State, Subscription, TargetSetId},
+    cache::{Cache, EventFilter, Index, OpenWatch, Role, SchemaQuery, State, Subscription, TargetSetId, WatchId},
     cluster::{Fault, Purpose, ReadyCondition},
     object::{ObjectKey, Path, Reached, Snapshot, Str},
     plan::{FieldSchema, Slot},
-    rule::{Footprint, Location, Pairing, Rule, Scope},
+    rule::{Destination, Footprint, Location, Pairing, Rule, Scope, SecretKey},
 };
 
 pub struct TargetSet {
@@ -30,7 +31,7 @@ pub struct TargetSet {
     /// What earlier versions of the rule wrote on this kind.
     pub history: Vec<Footprint>,
     /// The entries of `targets` that lead here, and their numbers.
-    scopes: Vec<Scope>,
+    pub scopes: Vec<Scope>,
     pub(super) entries: Vec<usize>,
     /// The Secret of its cluster as last seen, if the roster has it, and what the rule reads there.
     pub secret: Option<Arc<Snapshot>>,
@@ -40,6 +41,14 @@ pub struct TargetSet {
     pub(super) namespaces: Option<Subscription>,
     pub(super) sources: Option<Sources>,
     schemas: Option<Schemas>,
+}
+
+/// Those of the fields that the rule writes or once wrote.
+struct Schemas {
+    watch: OpenWatch,
+    fields: Vec<Destination>,
+    /// In the order of `fields`. Empty until known.
+    known: Vec<FieldSchema>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,7 +119,7 @@ impl TargetSet {
                 .iter()
                 .any(Scope::needs_namespaces)
                 .then(|| subscriber.namespaces(&location, Role::TargetNamespaces)),
-            sources: source.map(|scope| Sources::open(scope, (&location, &scopes), subscriber)),
+            sources: source.map(|scope| Sources::open(scope, &location, &scopes, subscriber)),
             scopes,
             entries,
             secret: None,
@@ -128,7 +137,7 @@ impl TargetSet {
 
     /// Whether it can be told how to write the rule's `fields`.
     pub fn knows_schemas(&self) -> bool {
-        self.schemas.as_ref().is_some_and(Schemas::is_known)
+        self.schemas.as_ref().is_some_and(|schemas| !schemas.known.is_empty())
     }
 
     /// Whether its watch keeps all that it takes to clean up after `history`.
@@ -145,10 +154,19 @@ impl TargetSet {
     }
 
     fn build_slots(&mut self, rule: &Rule) {
-        let schemas = self.schemas.as_ref();
+        let known = || self.schemas.iter().flat_map(|schemas| schemas.fields.iter().zip(&schemas.known));
+        let schema_of = |field: &Destination| known().find(|(it, _)| *it == field).map(|(_, schema)| schema.clone());
         self.slots = Slot::all(rule.mappings_for(&self.location.kind), &self.history, |field| {
-            schemas.map(|schemas| schemas.of(field)).unwrap_or_default()
+            schema_of(field).unwrap_or_default()
         });
+    }
+
+    pub(super) fn learn_schemas(&mut self, rule: &Rule, watch: WatchId, known: Vec<FieldSchema>) {
+        if let Some(schemas) = self.schemas.as_mut().filter(|it| it.watch.id == watch && it.known != known) {
+            schemas.known = known;
+            self.build_slots(rule);
+            self.silent_changes += 1;
+        }
     }
 
     pub(super) fn refresh(&mut self, subscriber: &Subscriber) {
@@ -164,49 +182,47 @@ impl TargetSet {
         if let Some(sources) = &mut self.sources {
             self.silent_changes += u32::from(sources.refresh(&self.location, subscriber));
         }
-        self.silent_changes += u32::from(subscriber.follow_secret(&self.targets, &mut self.secret, &self.secret_paths));
-        self.server =
-            self.location.cluster.as_ref().and_then(|_| self.targets.cluster().server()).or(self.server.take());
-        let has_schemas = self.refresh_schemas(rule);
-        self.phase = self.current_phase(has_schemas).unwrap_or_else(Phase::Halted);
+        self.silent_changes += u32::from(subscriber.update_secret(&self.targets, &mut self.secret, &self.secret_paths));
+        self.server = self.targets.server().or(self.server.take());
+        let has_schemas = self.watch_schemas(rule, cache);
+        self.phase = if roster.passes_over(&self.targets) {
+            Phase::Gone
+        } else {
+            self.current_phase(has_schemas).unwrap_or_else(Phase::Halted)
+        };
         let lacks_secret = !self.secret_paths.is_empty() && self.location.cluster.is_some() && self.secret.is_none();
         if lacks_secret && self.phase.is_working() {
             self.phase = roster.readiness().map_or_else(Phase::Halted, |_| Phase::Loading);
         }
     }
 
-    fn refresh_schemas(&mut self, rule: &Rule) -> bool {
+    /// Returns whether it has all that it needs.
+    fn watch_schemas(&mut self, rule: &Rule, cache: &Cache) -> bool {
         match (self.targets.state(), self.targets.resource()) {
             (State::Failed(_), _) => self.schemas = None,
             (State::Live, Some(resource)) if self.schemas.is_none() => {
-                let footprints = rule
-                    .mappings_for(&self.location.kind)
-                    .iter()
-                    .map(|mapping| &mapping.footprint)
-                    .chain(&self.history);
+                let mappings = rule.mappings_for(&self.location.kind);
+                let footprints = mappings.iter().map(|mapping| &mapping.footprint).chain(&self.history);
                 let fields: Vec<_> =
                     footprints.map(|f| &f.destination).filter(|to| !to.is_metadata()).cloned().collect();
                 if fields.is_empty() {
                     return true;
                 }
-                self.schemas = Some(Schemas::watch(&self.targets, resource.kind.clone(), fields));
+                let access = self.targets.key.access.clone();
+                let query = SchemaQuery { set: self.id, access, kind: resource.kind.clone(), fields: fields.clone() };
+                self.schemas = Some(Schemas { watch: cache.watch_schemas(query), fields, known: Vec::new() });
             }
             _ => {}
-        }
-        if self.schemas.as_mut().is_some_and(Schemas::take_change) {
-            self.build_slots(rule);
-            self.silent_changes += 1;
         }
         self.knows_schemas()
     }
 
     fn current_phase(&self, has_schemas: bool) -> Result<Phase, ReadyCondition> {
-        match self.targets.state() {
-            State::Failed(Fault::NotACluster) => return Ok(Phase::Gone),
-            State::Failed(Fault::KindNotFound | Fault::SecretGone | Fault::ClusterScoped) if self.is_retired() => {
-                return Ok(Phase::Gone);
-            }
-            _ => {}
+        let state = self.targets.state();
+        if self.is_retired()
+            && matches!(state, State::Failed(Fault::KindNotFound | Fault::SecretGone | Fault::ClusterScoped))
+        {
+            return Ok(Phase::Gone);
         }
         let has_namespace = is_namespaced(&self.targets);
         if has_namespace == Some(false) && self.scopes.iter().any(|scope| scope.namespace_selector.is_some()) {
@@ -230,11 +246,11 @@ impl TargetSet {
 
     /// Whether this set has every object of `retired`, which it reaches with other credentials.
     pub(super) fn succeeds(&self, retired: &Self) -> bool {
-        let server = self.targets.cluster().server();
+        let server = self.targets.server();
         !self.is_retired()
             && self.phase.is_working()
             && server.is_some()
-            && server == retired.targets.cluster().server()
+            && server == retired.targets.server()
             && self.location.kind.name == retired.location.kind.name
             && (self.location.namespace.is_none() || self.location.namespace == retired.location.namespace)
     }
@@ -243,9 +259,15 @@ impl TargetSet {
         self.targets.objects().get(key).cloned()
     }
 
-    /// Whether the object, from another set, is in this one too.
-    pub fn has(&self, object: &Snapshot) -> bool {
-        self.targets.objects().get(&object.key).is_some_and(|copy| copy.uid == object.uid)
+    /// The same object, from another set, as this one keeps it.
+    pub fn copy_of(&self, object: &Snapshot) -> Option<Arc<Snapshot>> {
+        self.target(&object.key).filter(|copy| copy.uid == object.uid)
+    }
+
+    /// The keys of the objects of `namespace`, or of all, that pass `filter`.
+    pub(super) fn keys(&self, namespace: Option<&str>, filter: impl Fn(&Snapshot) -> bool) -> Vec<ObjectKey> {
+        let objects = self.targets.objects();
+        objects.within(namespace).filter(|object| filter(object)).map(|object| object.key.clone()).collect()
     }
 
     pub fn reached<'a>(&'a self, object: &'a Snapshot) -> Reached<'a> {
@@ -262,9 +284,14 @@ impl TargetSet {
             .chain(via)
     }
 
-    /// The paths that the rule's expressions read on the targets here.
-    pub(super) fn expression_paths<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Path> {
-        rule.expression_target_paths(&self.scopes)
+    /// The memory that it takes to keep merged sources for further targets.
+    pub fn group_bytes(&self) -> usize {
+        self.sources.iter().flat_map(|sources| &sources.groups).map(Groups::bytes).sum()
+    }
+
+    /// For when no further target is waiting.
+    pub fn forget_groups(&self) {
+        self.sources.iter().flat_map(|sources| &sources.groups).for_each(Groups::forget);
     }
 
     /// Whether its sources are in all the clusters of a fleet.
@@ -277,6 +304,11 @@ impl TargetSet {
         let mut loading = self.subscriptions().filter(|store| store.state() == State::Loading).peekable();
         loading.peek().is_some()
             && loading.all(|store| store.key.access.cluster().is_some() && store.resource().is_none())
+    }
+
+    /// The other clusters in which something that it needs is being listed, or is waiting to be.
+    pub fn loading_clusters(&self) -> impl Iterator<Item = &SecretKey> {
+        self.subscriptions().filter(|store| store.state() == State::Loading).filter_map(|it| it.key.access.cluster())
     }
 
     /// Whether a cluster that may have sources has yet to be listed, or to fail.
@@ -299,6 +331,16 @@ impl TargetSet {
         self.matching(object).is_some_and(|scopes| !scopes.is_empty())
     }
 
+    /// As far as can be told without the object.
+    pub fn may_select_in(&self, namespace: &str) -> bool {
+        let key = ObjectKey::new(None, namespace);
+        let labels = self.namespaces.as_ref().and_then(|store| Some(store.objects().get(&key)?.labels.clone()));
+        self.scopes.iter().any(|scope| {
+            scope.location.namespace.as_ref().is_none_or(|only| only == namespace)
+                && scope.namespace_selector.iter().zip(&labels).all(|(selector, labels)| selector.matches(labels))
+        })
+    }
+
     /// As far as can be told from the object alone.
     pub(super) fn may_select(&self, object: &Snapshot) -> bool {
         self.scopes.iter().any(|scope| scope.selects(object))
@@ -309,23 +351,18 @@ impl TargetSet {
         self.matching(object).is_none_or(|scopes| !scopes.is_empty()) || object.is_marked_by(&rule.id.text)
     }
 
-    /// The objects of `namespace`, or of all, that concern the rule.
-    pub fn concerned(&self, rule: &Rule, namespace: Option<&str>) -> Vec<ObjectKey> {
-        let objects = self.targets.objects();
-        objects
-            .within(namespace)
-            .filter(|object| self.concerns(rule, object))
-            .map(|object| object.key.clone())
-            .collect()
+    /// The objects that concern the rule.
+    pub fn concerned(&self, rule: &Rule) -> Vec<ObjectKey> {
+        self.keys(None, |object| self.concerns(rule, object))
     }
 
-    /// Asks whether the kinds are still served on whose emptiness a missing source rests.
+    /// Deleting a CRD looks like the deletion of every source, so this asks whether the sources' kinds are still served.
     pub fn request_source_confirmation(&self, now: Instant) {
-        self.sources.iter().for_each(|sources| sources.request_confirmation(now));
+        self.sources.iter().flat_map(Sources::doubted).for_each(|store| store.request_confirmation(now));
     }
 
     /// Whether all of those kinds were still served at that time or later.
     pub fn are_sources_confirmed_since(&self, time: Instant) -> bool {
-        self.sources.as_ref().is_none_or(|sources| sources.are_confirmed_since(time))
+        self.sources.iter().flat_map(Sources::doubted).all(|store| store.confirmed_at() >= Some(time))
     }
 }

@@ -2,12 +2,17 @@
 //!
 //! For each, one source that does is remembered. So an event costs a search only if it takes a witness away.
 
+use std::cell::Cell;
+
 use super::{TargetSet, selection::selects};
 use crate::{
     cache::{ClusterId, Subscription},
-    object::{ObjectKey, Snapshot},
+    object::{ObjectKey, Reached, Snapshot},
     rule::{Pairing, Probe, Rule},
 };
+
+/// How many keys one search of a tenant's rule looks at. It is made out of turn, and only a warning depends on it.
+const MOST_KEYS_OF_TENANT: usize = 50_000;
 
 /// In the order of [`Rule::probes`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,18 +22,20 @@ type Witness = (ClusterId, ObjectKey);
 
 impl Witnesses {
     pub fn find(rule: &Rule, set: &TargetSet) -> Self {
-        Self(rule.probes().map(|probe| set.witness(rule, probe, None)).collect())
+        let keys_seen = &Cell::new(0);
+        Self(rule.probes().map(|probe| set.witness(rule, probe, None, keys_seen)).collect())
     }
 
     /// A source has changed. Returns whether that changes what gives something.
     pub fn update(&mut self, rule: &Rule, set: &TargetSet, source: &Witness) -> bool {
-        let mut has_changed = false;
+        let (mut has_changed, keys_seen) = (false, &Cell::new(0));
         for (probe, witness) in
             rule.probes().zip(&mut self.0).filter(|(_, it)| it.as_ref().is_none_or(|it| it == source))
         {
             let had_one = witness.is_some();
-            *witness =
-                set.witness(rule, probe, Some(source)).or_else(|| had_one.then(|| set.witness(rule, probe, None))?);
+            *witness = set
+                .witness(rule, probe, Some(source), keys_seen)
+                .or_else(|| had_one.then(|| set.witness(rule, probe, None, keys_seen))?);
             has_changed |= had_one != witness.is_some();
         }
         has_changed
@@ -41,7 +48,14 @@ impl Witnesses {
 
 impl TargetSet {
     /// Among all the sources, or just `only`.
-    fn witness(&self, rule: &Rule, probe: Probe, only: Option<&Witness>) -> Option<Witness> {
+    fn witness(&self, rule: &Rule, probe: Probe, only: Option<&Witness>, keys_seen: &Cell<usize>) -> Option<Witness> {
+        let may_give = |source: Reached| {
+            let Snapshot { labels, annotations, body, .. } = source.object;
+            if rule.tenant.is_some() && keys_seen.get() <= MOST_KEYS_OF_TENANT {
+                keys_seen.set(keys_seen.get() + labels.len() + annotations.len() + body.len() + body.bytes() / 16);
+            }
+            keys_seen.get() > MOST_KEYS_OF_TENANT || probe.gives(source)
+        };
         let among = |id: ClusterId, store: &Subscription, gives: &dyn Fn(&Snapshot) -> bool| {
             let objects = store.objects();
             let found = match only {
@@ -51,14 +65,14 @@ impl TargetSet {
             found.map(|object| (id, object.key.clone()))
         };
         let Some(sources) = &self.sources else {
-            let gives = |object: &Snapshot| self.selects(object) && probe.gives(self.reached(object));
+            let gives = |object: &Snapshot| self.selects(object) && may_give(self.reached(object));
             return (rule.pairing == Pairing::Itself).then(|| among(ClusterId::default(), &self.targets, &gives))?;
         };
         let mut clusters = only.map_or_else(|| sources.clusters.range(..), |(id, _)| sources.clusters.range(id..=id));
         clusters.find_map(|(id, cluster)| {
             let is_source =
                 |object: &Snapshot| selects(&sources.scope, cluster.namespaces.as_ref(), object) == Some(true);
-            among(*id, &cluster.objects, &|object| is_source(object) && probe.gives(cluster.reached(object)))
+            among(*id, &cluster.objects, &|object| is_source(object) && may_give(cluster.reached(object)))
         })
     }
 }

@@ -1,114 +1,166 @@
-//! Black-box tests: the real binary against a real API server. One module for each behaviour.
+//! Black-box tests: the real binary against a real API server. A folder for each feature, a file for each behaviour.
 
 #![cfg(test)]
 
 #[path = "../support/mod.rs"]
 mod support;
 
-mod admission;
-mod adoption;
-mod approvals;
-mod approve_command;
-mod argocd_secrets;
-mod availability;
-mod busy_targets;
-mod chains;
-mod change_log;
-mod chart_admission;
-mod chart_flow_schema;
-mod chart_permissions;
-mod chart_rules;
-mod chart_values;
-mod check;
-mod check_agreement;
-mod check_files;
-mod check_places;
-mod coexistence;
-mod command_line;
-mod connecting;
-mod control_plane;
-mod demo;
-mod docs;
-mod example_fleets;
-mod example_values;
-mod examples;
-mod explain;
-mod expressions;
-mod failing_targets;
-mod failover;
-mod field_maps;
-mod field_problems;
-mod field_sharing;
-mod fleet_membership;
-mod fleet_outages;
-mod fleet_secrets;
-mod found_keys;
-mod frozen_sources;
-mod hold_at_scale;
-mod hold_previews;
-mod holds;
-mod identity_keys;
-mod invalid_entries;
-mod kubeconfigs;
-mod lasting_delays;
-mod later_status;
-mod limit_counting;
-mod limit_escapes;
-mod limit_validation;
-mod login_plugins;
-mod many_keys;
-mod many_tenants;
-mod mappings;
-mod merged_sources;
-mod metrics;
-mod missing_sources;
-mod no_removal;
-mod odd_values;
-mod ownership;
-mod pairing;
-mod pausing;
-mod pending_totals;
-mod plan;
-mod plan_review;
-mod planning_cost;
-mod progress;
-mod races;
-mod rancher_fleet;
-mod records;
-mod refusal_reasons;
-mod remote_cleanup;
-mod remote_outages;
-mod remote_sync;
-mod removal;
-mod repairs;
-mod restarts;
-mod restored_history;
-mod rival_rules;
-mod rollouts;
-mod shards;
-mod slow_requests;
-mod status;
-mod status_command;
-mod target_entries;
-mod target_wins;
-mod tenant_rights;
-mod tenants;
-mod throttling;
-mod tutorial;
-mod unknown_namespaces;
-mod upgrade;
-mod validation;
-mod warnings;
-mod webhook_certificates;
-mod webhook_clients;
-mod webhook_create;
-mod webhook_harm;
-mod webhook_outages;
-mod webhook_properties;
-mod webhook_registration;
-mod webhook_update;
-mod webhook_wipes;
-mod webhook_workloads;
-mod workloads;
-mod write_limits;
-mod write_order;
+mod admission {
+    mod certificates;
+    mod clients;
+    mod create;
+    mod fail;
+    mod guard_status;
+    mod guard_wipes;
+    mod harm;
+    mod kinds;
+    mod outages;
+    mod properties;
+    mod registration;
+    mod update;
+    mod wipes;
+    mod workloads;
+}
+
+mod chart {
+    mod admission;
+    mod confine;
+    mod flow_schema;
+    mod options;
+    pub mod permissions;
+    mod rules;
+}
+
+mod commands {
+    mod approve;
+    mod check_agreement;
+    mod connecting;
+    mod explain;
+    mod pipes;
+    mod plan;
+    mod plan_review;
+    mod status;
+}
+
+mod fields {
+    mod maps;
+    mod problems;
+    mod rollouts;
+    mod sharing;
+    mod workloads;
+}
+
+mod fleets {
+    mod argocd_secrets;
+    mod membership;
+    mod outages;
+    mod secrets;
+}
+
+mod limits {
+    mod approvals;
+    mod counting;
+    mod escapes;
+    mod hold_at_scale;
+    mod hold_outages;
+    mod hold_previews;
+    mod holds;
+    mod ordinary_life;
+    mod safe_defaults;
+    mod validation;
+}
+
+mod manual {
+    mod demo;
+    mod docs;
+    mod example_fleets;
+    mod example_values;
+    mod examples;
+    mod tutorial;
+}
+
+mod operating {
+    mod availability;
+    mod control_plane;
+    mod failover;
+    mod odd_answers;
+    mod planning_cost;
+    mod restarts;
+    mod restored_history;
+    mod shards;
+    mod slow_requests;
+    mod upgrade;
+}
+
+mod ownership {
+    mod adoption;
+    mod coexistence;
+    mod declared_keys;
+    mod found_keys;
+    mod records;
+    mod repairs;
+    mod rival_rules;
+    mod table;
+    mod target_wins;
+}
+
+mod remote {
+    mod cleanup;
+    mod frozen_sources;
+    mod kubeconfigs;
+    mod login_plugins;
+    mod outages;
+    mod sync;
+}
+
+mod removal {
+    mod causes;
+    mod fallbacks;
+    mod lasting_delays;
+    mod missing_sources;
+    mod no_removal;
+    mod unknown_namespaces;
+}
+
+mod reporting {
+    mod change_log;
+    mod metrics;
+    mod pending_totals;
+    mod progress;
+    mod refusal_reasons;
+    mod status;
+    mod warnings;
+}
+
+mod rules {
+    mod chains;
+    mod expressions;
+    mod identity_keys;
+    mod invalid_entries;
+    mod many_keys;
+    mod mappings;
+    mod merged_sources;
+    mod odd_values;
+    mod pairing;
+    mod pausing;
+    mod rancher_fleet;
+    mod target_entries;
+    mod validation;
+}
+
+mod tenants {
+    mod budgets;
+    mod cost;
+    mod rights;
+    mod rules;
+}
+
+mod writes {
+    mod busy_targets;
+    mod denied;
+    mod failing_targets;
+    mod limits;
+    mod order;
+    mod races;
+    mod throttling;
+}

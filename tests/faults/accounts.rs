@@ -7,11 +7,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::model::{GROUP, Kind, NAMESPACE};
-use crate::script::Right;
+use crate::script::{REMOTE, Right};
 use crate::support::{Account, Object, Test, eventually};
-
-/// The name of the kubeconfig Secret, and of the account in it.
-pub const REMOTE: &str = "remote";
 
 pub struct Accounts<'a> {
     test: &'a Test,

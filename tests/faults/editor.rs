@@ -7,11 +7,9 @@ use serde_json::{Value, json};
 
 use crate::fleet::Fleet;
 use crate::history::History;
-use crate::model::{
-    APPROVE, GROUP, Id, Key, Kind, Model, NAMESPACE, STAMP, entries, label, set_entry, unapproved_hold,
-};
-use crate::script::Edit;
-use crate::support::{Api, Refusal, eventually, poll};
+use crate::model::{GROUP, Id, Kind, Model, NAMESPACE, STAMP, label};
+use crate::script::{Edit, barrier, barrier_spec, blank};
+use crate::support::{Api, Balancer, Refusal, eventually, poll};
 use crate::webhook_calls::WebhookCalls;
 
 const SCHEMA: &str = "
@@ -27,12 +25,7 @@ pub fn install_kinds(api: &Api) {
     }
 }
 
-/// The rule, source and target that the script leaves alone. The rule copies the labels `from-source*`.
-pub fn barrier() -> [Id; 3] {
-    [Kind::Rule, Kind::Source, Kind::Widget].map(|kind| Id::new(kind, "barrier"))
-}
-
-/// The same source's labels go to this target at admission. It is only ever created in a dry run.
+/// The labels of the barrier's source go to this target at admission. It is only ever created in a dry run.
 fn admission_barrier() -> [Id; 2] {
     [Kind::Rule, Kind::Doodad].map(|kind| Id::new(kind, "admission-barrier"))
 }
@@ -43,44 +36,20 @@ pub struct Editor<'a> {
     pub history: &'a History,
     pub fleet: &'a Fleet,
     pub webhook_calls: &'a WebhookCalls,
+    pub balancer: &'a Balancer,
 }
 
 impl Editor<'_> {
     pub fn perform(&self, edit: &Edit) {
+        if matches!(edit, Edit::Delete(_) | Edit::Recreate(..)) {
+            self.delete(edit.subject());
+        }
         match edit {
-            Edit::Recreate(id, entries) => {
-                self.delete(id);
-                self.change(id, true, |object, _| {
-                    object["spec"]["payload"] = json!("untouched");
-                    for (key, value) in entries {
-                        set_entry(object, key, Some(value));
-                    }
-                });
+            Edit::Delete(_) => {}
+            Edit::Join(secret, _) | Edit::Rotate(secret) => {
+                self.change(edit, Some(&self.fleet.issue_credentials(secret)));
             }
-            Edit::Delete(id) => self.delete(id),
-            Edit::Set(id, key, value) => self.change(id, false, |object, _| set_entry(object, key, Some(value))),
-            Edit::Intrude(id, key, value) => self.change(id, false, |object, model| {
-                if model.is_unclaimed(id, key) {
-                    set_entry(object, key, Some(value));
-                }
-            }),
-            Edit::Unset(id, key) => self.change(id, false, |object, _| set_entry(object, key, None)),
-            Edit::Tamper(id, key) => self.change(id, false, |object, _| {
-                set_entry(object, key, entries(object).contains_key(key).then_some("tampered"));
-            }),
-            Edit::Wipe(id) => self.change(id, false, |object, model| {
-                for key in entries(object).keys().filter(|key| !model.is_theirs(id, key)) {
-                    set_entry(object, key, None);
-                }
-            }),
-            Edit::Rule(id, spec) => self.change(id, true, |rule, _| rule["spec"] = spec.clone()),
-            Edit::Join(id, labels) => self.connect(id, labels),
-            Edit::Rotate(id) => self.connect(id, &[]),
-            Edit::Approve(id) => self.change(id, false, |rule, _| {
-                if let Some(hold) = unapproved_hold(rule).map(str::to_owned) {
-                    rule["metadata"]["annotations"][APPROVE] = json!(hold);
-                }
-            }),
+            _ => self.change(edit, None),
         }
     }
 
@@ -89,15 +58,13 @@ impl Editor<'_> {
     pub fn raise_barrier(&self) -> String {
         let [rule, source, target] = barrier();
         let mark = self.history.now().as_micros().to_string();
-        let named = |id: &Id| json!({"apiVersion": id.kind.api_version(), "kind": id.kind.name(), "name": id.name});
-        let labels = json!({"include": ["from-source*"], "set": {"from-rule": mark}});
-        let mut spec =
-            json!({"source": named(&source), "targets": [named(&target)], "labels": labels, "removalDelay": "0s"});
-        self.change(&target, true, |target, _| target["spec"]["payload"] = json!("untouched"));
-        self.change(&source, true, |source, _| set_entry(source, &label("from-source"), Some(&mark)));
-        self.perform(&Edit::Rule(rule, spec.clone()));
+        self.change(&Edit::Recreate(target.clone(), Vec::new()), None);
+        self.change(&Edit::Recreate(source, vec![(label("from-source"), mark.clone())]), None);
+        self.perform(&Edit::Rule(rule, barrier_spec(&target, &mark)));
+
         let [rule, target] = admission_barrier();
-        (spec["targets"], spec["admission"]) = (json!([named(&target)]), json!({}));
+        let mut spec = barrier_spec(&target, &mark);
+        spec["admission"] = json!({});
         self.perform(&Edit::Rule(rule, spec));
         mark
     }
@@ -113,16 +80,6 @@ impl Editor<'_> {
         for kind in Kind::ALL {
             eventually(kind.name(), || self.api.get(&collection(kind)).is_ok());
         }
-    }
-
-    fn connect(&self, secret: &Id, labels: &[(Key, String)]) {
-        let credentials = self.fleet.issue_credentials(secret);
-        self.change(secret, !labels.is_empty(), |secret, _| {
-            secret["data"] = credentials.clone();
-            for (key, value) in labels {
-                set_entry(secret, key, Some(value));
-            }
-        });
     }
 
     fn delete(&self, id: &Id) {
@@ -143,27 +100,37 @@ impl Editor<'_> {
     }
 
     /// Starts from the model's revision, so a change lands only on the very object that it was decided for.
-    fn change(&self, id: &Id, create: bool, change: impl Fn(&mut Value, &Model)) {
+    fn change(&self, edit: &Edit, credentials: Option<&Value>) {
+        let id = edit.subject();
         let is_reviewed = id.kind == Kind::Doodad;
+        let was_unregistered = is_reviewed && self.is_webhook_unregistered();
         let stamp = poll(|| {
             let model = self.history.model.lock();
-            let mut object = model.object(id).clone();
-            let (method, url) = if object.is_null() { ("POST", collection(id.kind)) } else { ("PUT", url(id)) };
+            let (method, url) =
+                if model.object(id).is_null() { ("POST", collection(id.kind)) } else { ("PUT", url(id)) };
+            let mut object = edit.applied(&model);
             if object.is_null() {
-                if !create {
-                    return Ok(None);
-                }
-                object = blank(id);
+                return Ok(None);
             }
-            change(&mut object, &model);
+            if let Some(credentials) = credentials {
+                object["data"] = credentials.clone();
+            }
             drop(model);
             let stamp = Duration::from_micros(self.history.now().as_micros().try_into().expect("a short run"));
             object["metadata"]["annotations"][STAMP] = json!(stamp.as_micros().to_string());
             if is_reviewed {
                 self.history.model.lock().announce_request(id, &object);
             }
-            match self.api.request(method, &(url + &WebhookCalls::query(stamp)), "application/json", &object) {
+            let send = || self.api.request(method, &(url + &WebhookCalls::query(stamp)), "application/json", &object);
+            // These wipes are to get past the guard, so that the operator has something to repair.
+            let is_unguarded = matches!(id.kind, Kind::Widget | Kind::Gadget);
+            match if is_unguarded { self.balancer.while_closed(send) } else { send() } {
                 Ok(_) => Ok(Some(stamp)),
+                Err(Refusal { code: 500, message }) if is_reviewed && message.contains(r#"webhook "fail-"#) => {
+                    self.history.note("an edit was refused");
+                    self.history.model.lock().refused += 1;
+                    Ok(None)
+                }
                 Err(Refusal { code: 404 | 409, message }) => Err(message),
                 Err(refusal) => panic!("cannot write {id:?}: {refusal:?}"),
             }
@@ -171,10 +138,25 @@ impl Editor<'_> {
         let Some(stamp) = stamp else { return };
         self.wait_for_model(|model| model.clock >= stamp);
         if is_reviewed {
-            let has_failed_open = self.webhook_calls.has_failed_open(stamp);
+            let has_failed_open =
+                self.webhook_calls.has_failed_open(stamp) || was_unregistered || self.is_webhook_unregistered();
             self.history.note(if has_failed_open { "no replica answered" } else { "a replica answered" });
             self.history.model.lock().conclude_request(has_failed_open);
         }
+    }
+
+    /// The leader unregisters a webhook that is out of reach. The rules say so a moment later, and until the API server
+    /// calls it again.
+    fn is_webhook_unregistered(&self) -> bool {
+        let is_unreachable = |rule: &Value| {
+            rule["status"]["conditions"].as_array().into_iter().flatten().any(|it| it["reason"] == "Unreachable")
+        };
+        if self.history.model.lock().rule_objects().any(|(_, rule)| is_unreachable(rule)) {
+            return true;
+        }
+        let stored = self.api.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/metasync");
+        // Only the probe is left.
+        stored.is_ok_and(|configuration| configuration["webhooks"].as_array().is_some_and(|all| all.len() == 1))
     }
 
     fn wait_for_model(&self, condition: impl Fn(&Model) -> bool) {
@@ -185,11 +167,6 @@ impl Editor<'_> {
             condition(&self.history.model.lock())
         });
     }
-}
-
-fn blank(id: &Id) -> Value {
-    let metadata = json!({"name": id.name, "namespace": id.kind.is_namespaced().then_some(NAMESPACE)});
-    json!({"apiVersion": id.kind.api_version(), "kind": id.kind.name(), "metadata": metadata})
 }
 
 fn collection(kind: Kind) -> String {

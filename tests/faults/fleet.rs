@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::body::Body;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
@@ -19,10 +20,12 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::model::{CLUSTER, Id, Kind};
+use crate::script::Outage;
 use crate::support::{Api, runtime};
 
 /// By the Secret that leads to each.
@@ -39,6 +42,9 @@ struct Gateway {
     name: String,
     token: Mutex<String>,
     upstream: kube::Client,
+    outage: watch::Sender<Option<Outage>>,
+    /// Whether the outage has struck a request.
+    has_struck: AtomicBool,
 }
 
 impl Fleet {
@@ -57,6 +63,18 @@ impl Fleet {
         *cluster.gateway.token.lock() = token;
         json!({"value": ByteString(kubeconfig.to_string().into_bytes())})
     }
+
+    /// Open watches go on, so it is for an operator that is about to start.
+    pub fn begin_outage(&self, secret: &Id, outage: Outage) {
+        self.0[secret].gateway.outage.send_replace(Some(outage));
+    }
+
+    /// Returns whether it has struck.
+    pub fn end_outage(&self, secret: &Id) -> bool {
+        let gateway = &self.0[secret].gateway;
+        gateway.outage.send_replace(None);
+        gateway.has_struck.swap(false, Ordering::Relaxed)
+    }
 }
 
 impl Cluster {
@@ -71,7 +89,8 @@ impl Cluster {
         #[allow(deprecated, reason = "it takes the provider that kube uses, for a server on loopback")]
         let tls = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.into()], key);
         let tls = Arc::new(tls.expect("a usable certificate")).into();
-        let gateway = Arc::new(Gateway { name, token: Mutex::default(), upstream: upstream.client.clone() });
+        let (token, outage, has_struck) = Default::default();
+        let gateway = Arc::new(Gateway { name, token, upstream: upstream.client.clone(), outage, has_struck });
         let server = runtime().spawn(Arc::clone(&gateway).serve(listener, tls));
         Self { address, gateway, _server: AbortOnDropHandle::new(server) }
     }
@@ -90,8 +109,20 @@ impl Gateway {
         }
     }
 
+    async fn sit_out_outage(&self) -> io::Result<()> {
+        let Some(outage) = *self.outage.borrow() else { return Ok(()) };
+        self.has_struck.store(true, Ordering::Relaxed);
+        match outage {
+            Outage::Down => Err(io::ErrorKind::ConnectionReset.into()),
+            Outage::Silent => {
+                self.outage.subscribe().wait_for(Option::is_none).await.map(drop).map_err(io::Error::other)
+            }
+        }
+    }
+
     /// An error closes the connection without an answer.
     async fn forward(&self, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        self.sit_out_outage().await?;
         let (head, body) = request.into_parts();
         let credentials = format!("Bearer {}", self.token.lock());
         if head.headers.get(AUTHORIZATION).is_none_or(|sent| *sent != credentials) {

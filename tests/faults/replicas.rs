@@ -3,10 +3,12 @@
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Balancer, Operator, Refusal, Test, poll};
+use crate::model::Kind;
+use crate::support::{Balancer, Operator, Proxy, Refusal, Test, Traffic, WatchMishap, poll};
 
 const SIGKILL: i32 = 9;
 
@@ -17,15 +19,17 @@ pub struct Replicas<'a> {
     frozen: Option<Operator>,
     /// They go on answering reviews for seconds, which their successors do not wait for.
     stopping: Vec<Operator>,
-    balancer: Balancer,
+    /// One more, whose way to the API server leads through a proxy that passes nothing on.
+    cut_off: Option<(Operator, Proxy)>,
+    balancer: &'a Balancer,
     ended_logs: String,
 }
 
 impl<'a> Replicas<'a> {
-    pub fn start(test: &'a Test, kubeconfig: &'a Path) -> Self {
+    pub fn start(test: &'a Test, kubeconfig: &'a Path, balancer: &'a Balancer) -> Self {
         let (running, stopping, ended_logs) = Default::default();
-        let balancer = Balancer::start();
-        let mut replicas = Self { test, kubeconfig, running, frozen: None, stopping, balancer, ended_logs };
+        let mut replicas =
+            Self { test, kubeconfig, running, frozen: None, stopping, cut_off: None, balancer, ended_logs };
         replicas.supervise();
         replicas
     }
@@ -47,17 +51,49 @@ impl<'a> Replicas<'a> {
             self.running.extend(self.frozen.take().inspect(Operator::thaw));
         }
         while self.running.len() + usize::from(self.frozen.is_some()) < 2 {
-            let url = format!("--admission-url=https://{}", self.balancer.address);
-            let args = ["--leader-elect", "--admission-listen=127.0.0.1:0", &url];
-            self.running.push(Operator::spawn(self.test.operator_command(self.kubeconfig, &args)));
+            self.running.push(self.spawn(self.kubeconfig));
+        }
+        // The leader's probe may come at any time, and the port of a replica that has ended is anyone's.
+        self.balancer.route(&self.answering());
+    }
+
+    fn spawn(&self, kubeconfig: &Path) -> Operator {
+        let url = format!("--admission-url=https://{}", self.balancer.address);
+        Operator::spawn(
+            self.test.operator_command(kubeconfig, &["--leader-elect", "--admission-listen=127.0.0.1:0", &url]),
+        )
+    }
+
+    /// Any that has begun to answer, even a frozen one. One that is cut off takes every call.
+    fn answering(&self) -> Vec<&Operator> {
+        match &self.cut_off {
+            Some((replica, _)) => vec![replica],
+            None => self.running.iter().chain(&self.frozen).filter(|it| has_webhook(it)).collect(),
         }
     }
 
-    /// The next call goes to any replica that has begun to answer, even a frozen one. It must come before each call,
-    /// since the port of a replica that has ended is anyone's.
+    /// The next call takes a new connection, and so goes to the next replica.
     pub fn route_calls(&self) {
-        let replicas: Vec<_> = self.running.iter().chain(&self.frozen).filter(|it| has_webhook(it)).collect();
-        self.route_to(&replicas);
+        self.route_to(&self.answering());
+    }
+
+    /// Starts a standby, and cuts it off from the API server without its knowing.
+    pub fn cut_off(&mut self) {
+        self.wait_for_leader();
+        let proxy = Proxy::start(self.kubeconfig);
+        let mut replica = self.spawn(&proxy.kubeconfig);
+        replica.wait_ready();
+        proxy.hold(Traffic::All);
+        for kind in Kind::ALL {
+            proxy.disturb_watches(kind.plural(), WatchMishap::Stall(Duration::from_mins(2)));
+        }
+        self.cut_off = Some((replica, proxy));
+    }
+
+    pub fn end_cut_off(&mut self) {
+        let ended = self.cut_off.take();
+        self.route_calls();
+        self.ended_logs.extend(ended.map(|(replica, _)| replica.logs()));
     }
 
     /// Whether `call` succeeds with each of two replicas.

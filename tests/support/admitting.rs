@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use super::{Account, Balancer, Object, Operator, Test, Widgets, eventually};
+use super::{Account, Balancer, Object, Operator, Proxy, Test, Widgets, eventually};
 
 pub struct Admitting {
     widgets: Widgets,
@@ -46,6 +46,15 @@ impl Admitting {
         replica
     }
 
+    /// The same behind a proxy.
+    #[track_caller]
+    pub fn replica_behind(&self, proxy: &Proxy, args: &[&str]) -> Operator {
+        let url = format!("--admission-url=https://{}", self.balancer.address);
+        let replica = self.operator_behind(proxy, &[args, &["--admission-listen=127.0.0.1:0", &url]].concat());
+        self.balancer.route(&[&replica]);
+        replica
+    }
+
     /// Applies the rule `$ID-<name>`, which has admission and copies everything from the `ConfigMap` `source` to
     /// every widget. `changes` are as in `copy_spec`.
     #[track_caller]
@@ -78,6 +87,21 @@ impl Admitting {
 impl Drop for Admitting {
     fn drop(&mut self) {
         let _ = self.request("DELETE", &self.configuration.url(), "application/json", &Value::Null);
+    }
+}
+
+impl Object {
+    /// Waits for this reason of a rule's `Guarded` condition, and returns its message.
+    #[track_caller]
+    pub fn wait_guard(&self, reason: &str) -> String {
+        let guarded = |rule: &Value| {
+            let conditions = rule["status"]["conditions"].as_array().into_iter().flatten();
+            let mut current = conditions.filter(|it| it["observedGeneration"] == rule["metadata"]["generation"]);
+            current.find(|it| it["type"] == "Guarded").cloned().unwrap_or_default()
+        };
+        let condition = guarded(&self.wait(&format!("Guarded to say {reason}"), |it| guarded(it)["reason"] == reason));
+        assert_eq!(condition["status"], if reason == "Guarded" { "True" } else { "False" });
+        condition["message"].as_str().unwrap_or_default().to_owned()
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Request {
 impl Request {
     pub fn is_write(&self) -> bool {
         matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection")
+            && !self.uri.contains("dryRun=All")
     }
 
     fn parse(event: &Value) -> Option<Self> {

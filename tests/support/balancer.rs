@@ -37,6 +37,23 @@ impl Balancer {
         *self.backends.lock() = addresses;
     }
 
+    /// Every call fails at once while `action` runs.
+    pub fn while_closed<T>(&self, action: impl FnOnce() -> T) -> T {
+        let backends = std::mem::take(&mut *self.backends.lock());
+        self.close_connections();
+        let result = action();
+        *self.backends.lock() = backends;
+        result
+    }
+
+    /// From now on a connection gets no answer, as behind a firewall, for as long as the listener lives.
+    pub fn swallow(&self) -> std::net::TcpListener {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
+        *self.backends.lock() = vec![silent.local_addr().expect("it is bound").to_string()];
+        self.close_connections();
+        silent
+    }
+
     /// Returns once the callers have closed their ends too, so that no later call goes out on one of them.
     pub fn close_connections(&self) {
         let (closing, mut connections) = std::mem::take(&mut *self.connections.lock());

@@ -27,7 +27,9 @@ impl Example {
         for object in documents(&chart.success()) {
             let is_webhook = object["kind"] == "MutatingWebhookConfiguration"
                 && object["metadata"]["name"] == t.expand("metasync-$ID");
-            if is_webhook || object["apiVersion"] == "rbac.authorization.k8s.io/v1" {
+            // The other policy would keep the webhook from its address on loopback.
+            let is_policy = object["metadata"]["name"] == t.expand("$ID-targets");
+            if is_webhook || is_policy || object["apiVersion"] == "rbac.authorization.k8s.io/v1" {
                 t.apply(object);
             }
             flags.extend(is_webhook.then(admission_flags).into_iter().flatten());
@@ -35,13 +37,20 @@ impl Example {
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();
         let account = t.account("metasync-operator");
 
-        let mut api = Api::clone(&t);
-        api.shard = Some(t.id.clone());
-        let text = fs::read_to_string(repository(&t.expand("examples/$ID.yaml"))).expect("read the example");
-        let rule = api.apply_all(&text.replace("metasync-system", "$ID")).remove(0);
+        let rule = apply(&t, &text(&t));
         let example = Self { operator: t.operator_as(&account, &flags), t, rule };
         example.rule.wait("a first pass", |rule| rule["status"]["targets"]["matched"].as_i64() > Some(0));
         example
+    }
+
+    /// The example's file.
+    pub fn text(&self) -> String {
+        text(&self.t)
+    }
+
+    /// Applies that file, or an edit of it.
+    pub fn apply(&self, text: &str) {
+        apply(&self.t, text);
     }
 
     /// The requests that its operator makes from now on.
@@ -62,6 +71,17 @@ impl Example {
         self.rule.wait_synced();
         self.ask("plan -f examples/$ID.yaml").success();
     }
+}
+
+fn text(t: &Test) -> String {
+    fs::read_to_string(repository(&t.expand("examples/$ID.yaml"))).expect("read the example")
+}
+
+/// Returns the rule, which is put in the test's shard.
+fn apply(t: &Test, text: &str) -> Object {
+    let mut api = Api::clone(t);
+    api.shard = Some(t.id.clone());
+    api.apply_all(&text.replace("metasync-system", "$ID")).remove(0)
 }
 
 /// A CRD with the name, scope and `spec` schema of a real one.

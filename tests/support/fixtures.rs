@@ -47,6 +47,21 @@ removalDelay: 0s",
         self.rule_named(name, self.copy_spec(spec))
     }
 
+    /// Applies a `ValidatingAdmissionPolicy` with this spec, and returns the binding that enforces it.
+    #[track_caller]
+    pub fn policy(&self, spec: &str) -> Object {
+        // Kubernetes 1.29 has these only as a beta, which the control plane turns on.
+        let is_stable = self.get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_ok();
+        let version = format!("admissionregistration.k8s.io/{}", if is_stable { "v1" } else { "v1beta1" });
+        let apply = |kind, spec: &str| {
+            self.apply(
+                json!({"apiVersion": version, "kind": kind, "metadata": {"name": "$ID"}, "spec": self.parse(spec)}),
+            )
+        };
+        apply("ValidatingAdmissionPolicy", spec);
+        apply("ValidatingAdmissionPolicyBinding", "{policyName: $ID, validationActions: [Deny]}")
+    }
+
     /// Creates an object of a kind that needs no spec.
     #[track_caller]
     pub fn bare(&self, api_version: &str, kind: &str, metadata: impl Display) -> Object {

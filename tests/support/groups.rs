@@ -59,7 +59,8 @@ impl Groups {
         self.parse(self.text(&format!("[{{$W, namespace: $ID, selector: {{matchLabels: {{app: {app}}}}}}}]")))
     }
 
-    /// Copies `team` and `tier`, and removes without delay. The fields of `changes` replace its own.
+    /// Copies `team` and `tier`, and removes without delay. The fields of `changes` replace its own, and `null`
+    /// drops one.
     pub fn spec(&self, changes: &str) -> Value {
         let mut spec = self.parse(
             "source: {apiVersion: v1, kind: ConfigMap, namespace: $ID}
@@ -71,6 +72,7 @@ removalDelay: 0s",
         for (field, value) in self.parse(self.text(changes)).as_object().expect("the changes are a map") {
             spec[field] = value.clone();
         }
+        spec.as_object_mut().expect("a spec is a map").retain(|_, value| !value.is_null());
         spec
     }
 

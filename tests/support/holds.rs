@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Object;
+use super::{Object, Revisions};
 
 impl Object {
     /// Waits until this generation reports a hold of so many targets, and returns its id.
@@ -30,8 +30,35 @@ impl Object {
         });
     }
 
+    /// Approves the hold that this generation comes to, as an edit that removes keys does.
+    #[track_caller]
+    pub fn approve_hold(&self) {
+        let rule = self.wait("a hold", |rule| {
+            let hold = &rule["status"]["hold"];
+            hold["generation"] == rule["metadata"]["generation"] && hold["approved"].is_null()
+        });
+        self.approve(rule["status"]["hold"]["id"].as_str().expect("a hold has an id"));
+    }
+
+    /// Deletes a rule with `deletionPolicy: Remove`.
+    #[track_caller]
+    pub fn delete_with_keys(&self) {
+        self.merge("{spec: {deletionPolicy: Remove}}");
+        self.delete();
+    }
+
     #[track_caller]
     pub fn approve(&self, id: &str) {
         self.annotate(json!({"metasync.dev/approve": id}));
+    }
+}
+
+impl Revisions {
+    /// Of a rule.
+    #[track_caller]
+    pub fn assert_never_held(&self) {
+        for rule in self.all() {
+            assert!(rule["status"]["hold"].is_null(), "{:#}", rule["status"]);
+        }
     }
 }

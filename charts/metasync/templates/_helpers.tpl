@@ -55,6 +55,7 @@ app.kubernetes.io/component: operator
   "name" .name
   "deployment" (printf "%s%s" (include "metasync.fullname" $) (.name | empty | ternary "" (printf "-shard-%s" .name)))
   "lease" (printf "metasync-%s" .name | trimSuffix "-")
+  "configuration" (printf "%s-%s" ($.Values.admission.configurationName | default "metasync") .name | trimSuffix "-")
   "selector" (set (include "metasync.operatorLabels" $ | fromYaml) "metasync.dev/shard" .name)
   "replicaCount" (dig "replicaCount" $.Values.replicaCount .)
   "resources" (.resources | default $.Values.resources)) -}}

@@ -1,3 +1,11 @@
+{{/* The kinds of rbac.defaultTargets. */}}
+{{- define "metasync.defaultTargets" -}}
+- {apiGroups: [""], resources: [configmaps, persistentvolumeclaims, pods, services]}
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets]}
+- {apiGroups: [batch], resources: [cronjobs, jobs]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses]}
+{{- end }}
+
 {{/*
 A role and its binding to an account of the release's namespace. Takes root, name, account and rules;
 optionally annotations, and a namespace, without which the role is a ClusterRole.

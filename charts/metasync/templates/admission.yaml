@@ -17,21 +17,20 @@ upgrade leaves those alone, and an uninstall still removes the objects.
   verbs: [list, watch, patch, create]
 {{- end }}
 
-{{- /* An upgrade with --reuse-values from an older chart has no such map. */}}
-{{- if (.Values.admission).enabled }}
+{{- if include "metasync.admissionPort" . }}
 {{- if eq (include "metasync.admissionPort" .) (toString (int .Values.operator.port)) }}
 {{- fail "admission.port must differ from operator.port" }}
 {{- end }}
 {{- $configurations := list }}
 {{- $secrets := list }}
 {{- range include "metasync.shards" . | fromJsonArray }}
-{{- $configurations = append $configurations .lease }}
+{{- $configurations = append $configurations .configuration }}
 {{- $secrets = append $secrets (printf "%s-admission" .lease) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ .lease }}
+  name: {{ .configuration | quote }}
   labels: {{- include "metasync.labels" (list $) | nindent 4 }}
 ---
 apiVersion: v1

@@ -71,12 +71,21 @@ spec:
             {{- if $admissionPort }}
             - --admission-listen={{ .listenHost }}:{{ $admissionPort }}
             - --admission-service={{ $shard.deployment }}
+            {{- if ne $shard.configuration $shard.lease }}
+            - --admission-configuration={{ $shard.configuration }}
+            {{- end }}
             {{- end }}
             {{- with .concurrency }}
             - --concurrency={{ int . }}
             {{- end }}
             {{- with .maxWritesPerSecond }}
             - --max-writes-per-second={{ int . }}
+            {{- end }}
+            {{- with dig "memoryMiB" "each" 0 $values.tenants }}
+            - --tenant-memory={{ int . }}
+            {{- end }}
+            {{- with dig "memoryMiB" "total" 0 $values.tenants }}
+            - --all-tenants-memory={{ int . }}
             {{- end }}
             {{- range .systemDomains }}
             - --system-domain={{ . }}

@@ -1,5 +1,4 @@
-{{- /* An upgrade with --reuse-values from an older chart has no such map. */}}
-{{- if (.Values.flowSchema).enabled }}
+{{- if .Values.flowSchema.enabled }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:

@@ -15,7 +15,7 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if (.Values.admission).enabled }}
+    {{- if include "metasync.admissionPort" . }}
     - ports:
         - port: admission
       {{- with .Values.networkPolicy.admissionFrom }}

@@ -58,7 +58,7 @@ spec:
             severity: warning
           annotations:
             summary: Most changes take over 5 s to be written. Raise the write limits, or add a shard.
-        {{- if (.Values.admission).enabled }}
+        {{- if include "metasync.admissionPort" . }}
         - alert: MetasyncReviewsFailing
           expr: sum by (namespace, shard) (increase(metasync_admission_reviews_total{ {{- $here }}, result=~"error|malformed"}[10m])) > 0
           labels:

@@ -12,18 +12,11 @@
   resources: [namespaces, nodes]
   verbs: [get, list, watch]
 {{- if .Values.rbac.defaultTargets }}
-- apiGroups: [""]
-  resources: [configmaps, persistentvolumeclaims, pods, services]
+{{- range include "metasync.defaultTargets" . | fromYamlArray }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
   verbs: [get, list, watch, patch]
-- apiGroups: [apps]
-  resources: [daemonsets, deployments, replicasets, statefulsets]
-  verbs: [get, list, watch, patch]
-- apiGroups: [batch]
-  resources: [cronjobs, jobs]
-  verbs: [get, list, watch, patch]
-- apiGroups: [networking.k8s.io]
-  resources: [ingresses]
-  verbs: [get, list, watch, patch]
+{{- end }}
 {{- end }}
 {{- range .Values.rbac.extraSources }}
 - apiGroups: {{ toJson .apiGroups }}

@@ -5,7 +5,7 @@ Helm resolves every kind before it creates anything, so the install that brings 
 rules as hooks. They carry Helm's ownership marks, and the next upgrade adopts them in place
 (in Helm 3 with the help of edited-rules.yaml).
 
-Some rules are marked "keep", because Helm would otherwise delete them, and their keys, by accident:
+Some rules are marked "keep", because Helm would otherwise delete them by accident:
 those that began as hooks, on a rollback to that first revision; and all, on an uninstall that has no
 hook to stop the operator first. dropped-rules.yaml deletes such a rule once it has left the values.
 */}}

@@ -37,9 +37,9 @@ delete the rules that came from the values.
 {{- range include "metasync.shards" . | fromJsonArray }}
 {{- $deployments = append $deployments .deployment }}
 {{- $args = append $args (printf "--deployment=%s" .deployment) }}
-{{- if ($.Values.admission).enabled }}
-{{- $configurations = append $configurations .lease }}
-{{- $args = append $args (printf "--delete-webhook-configuration=%s" .lease) }}
+{{- if include "metasync.admissionPort" $ }}
+{{- $configurations = append $configurations .configuration }}
+{{- $args = append $args (printf "--delete-webhook-configuration=%s" .configuration) }}
 {{- end }}
 {{- end }}
 {{- $rules := list }}

@@ -6,8 +6,8 @@ use crate::cli::input::{self, Content, Node, Position, Scalar};
 
 pub struct Embedded<'a> {
     pub name: &'a str,
-    /// `None` if there is nothing to check: the content is compressed, a Helm template, or no YAML.
-    pub text: Option<&'a str>,
+    /// Empty if there is nothing to check: the content is compressed, a Helm template, or no YAML.
+    pub text: &'a str,
     /// The content's first line, if its lines are lines of the file.
     block: Option<Position>,
     at: Position,
@@ -47,7 +47,7 @@ pub fn embedded(bundle: &Node) -> impl Iterator<Item = Embedded<'_>> {
         let start = content.value.at;
         Some(Embedded {
             name: name.unwrap_or("content"),
-            text: (is_plain && is_manifest).then_some(text),
+            text: if is_plain && is_manifest { text } else { "" },
             block: is_block.then(|| Position { line: start.line.saturating_sub(empty_lines), ..start }),
             at: content.at,
         })

@@ -43,7 +43,7 @@ impl Report {
 
 /// The verdict depends on the file and where it is, never on whether it or its folder was named.
 pub fn check(input: &Input, rules: &RuleChecker, patches: &mut Patches) -> Result<Report, InputError> {
-    // A pipe, as from `<(helm template)`, is in no folder, and is meant to hold manifests.
+    // A pipe, as from `<(helm template)`, is in no folder, and is meant to have manifests.
     let path = input.path().filter(|path| path.is_file());
     if path.is_some_and(input::is_in_chart_templates) {
         return Ok(Report::passed_over());
@@ -170,7 +170,7 @@ impl<'a> File<'a> {
         for embedded in bundle::embedded(bundle) {
             let mut file = Self { is_embedded: true, ..Self::new(self.rules, Role::by_name(Path::new(embedded.name))) };
             let report = reader.embedded(embedded.first_line(), |reader| {
-                let read = file.text(reader, embedded.text.unwrap_or_default());
+                let read = file.text(reader, embedded.text);
                 read.map_err(|error| YamlError { at: embedded.place(error.at).0, ..error })?;
                 Ok(file.finish(&reader.ignored_lines))
             })?;

@@ -1,43 +1,26 @@
 //! From the text of a file to the Kubernetes objects in it.
 
 use super::Findings;
-use crate::cli::input::{Input, Node, Position, Reader, YamlError};
+use crate::cli::input::{Input, InputError, Node, Position, Reader};
 
 pub(super) const EMPTY: &str = "there is no manifest in this file";
 
-/// What to make of a file that does not look like a manifest.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Foreign {
-    Report,
-    PassOver,
-}
-
-impl Foreign {
-    pub fn of(input: &Input) -> Self {
-        if matches!(input, Input::Found(_)) { Self::PassOver } else { Self::Report }
-    }
-}
-
-/// The objects of a file, with `List`s unpacked, or `None` if it is passed over. Fails only at a limit.
-pub fn objects(
-    reader: &mut Reader,
-    text: &str,
-    foreign: Foreign,
-    findings: &mut Findings,
-) -> Result<Option<Vec<Node>>, YamlError> {
-    let documents = match reader.documents(text) {
+/// The objects of a file, with `List`s unpacked. One that was found in a folder is passed over unless it looks like a
+/// manifest.
+pub fn objects(input: &Input, findings: &mut Findings) -> Result<Vec<Node>, InputError> {
+    let is_found = matches!(input, Input::Found(_));
+    let text = input.read()?;
+    let documents = match Reader::default().documents(&text) {
         Ok(documents) => documents,
-        Err(error) if error.is_limit() => return Err(error),
-        Err(_) if foreign == Foreign::PassOver && !mentions_type(text) => {
-            return Ok(None);
-        }
+        Err(error) if error.is_limit() => return Err(InputError::Limit(input.name(), error)),
+        Err(_) if is_found && !mentions_type(&text) => return Ok(Vec::new()),
         Err(error) => {
             findings.add(error.at, error.cause.to_string());
-            return Ok(Some(Vec::new()));
+            return Ok(Vec::new());
         }
     };
-    if foreign == Foreign::PassOver && !documents.iter().any(looks_like_manifest) {
-        return Ok(None);
+    if is_found && !documents.iter().any(looks_like_manifest) {
+        return Ok(Vec::new());
     }
     if documents.is_empty() {
         findings.add(Position::START, EMPTY.to_owned());
@@ -46,7 +29,7 @@ pub fn objects(
     for document in documents {
         unpack(document, true, &mut objects, findings);
     }
-    Ok(Some(objects))
+    Ok(objects)
 }
 
 /// Whether a text that is no valid YAML seems meant as a manifest.

@@ -24,7 +24,7 @@ const FREE_FORM_FIELDS: [&str; 8] =
 
 /// Checks the object's own labels and annotations.
 pub fn check_own(object: &Node, findings: &mut Findings) {
-    Walk(MapChecker { findings, is_custom: false, is_patch: false }).metadata_of(object);
+    MapChecker { findings, is_custom: false, is_patch: false }.metadata_of(object);
 }
 
 /// Checks those of its templates too, and the labels that it selects.
@@ -33,48 +33,48 @@ pub fn check_all(object: &Node, is_patch: bool, findings: &mut Findings) {
     if group == kustomize::GROUP {
         return check_kustomization(object, findings);
     }
-    let mut walk = Walk(MapChecker { findings, is_custom: false, is_patch: is_patch || kustomize::is_partial(object) });
-    walk.metadata_of(object);
+    let mut checker = MapChecker { findings, is_custom: false, is_patch: is_patch || kustomize::is_partial(object) };
+    checker.metadata_of(object);
     let in_spec = |field| object.get("spec").and_then(|spec| spec.entry(field));
     match (group, object.text("kind"), in_spec("selector"), in_spec("infrastructure")) {
         // There, `metadata` and `matchLabels` name parts of a schema.
         ("apiextensions.k8s.io", ..) => return,
-        ("", Some("Service" | "ReplicationController"), Some(selector), _) => walk.0.map(selector, Keys::Selected),
-        ("gateway.networking.k8s.io", Some("Gateway"), _, Some(infrastructure)) => walk.maps_of(&infrastructure.value),
+        ("", Some("Service" | "ReplicationController"), Some(selector), _) => checker.map(selector, Keys::Selected),
+        ("gateway.networking.k8s.io", Some("Gateway"), _, Some(infrastructure)) => {
+            checker.maps_of(&infrastructure.value);
+        }
         _ => {}
     }
-    walk.0.is_custom = !(matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions")
+    checker.is_custom = !(matches!(group, "" | "apps" | "batch" | "policy" | "autoscaling" | "extensions")
         || group.ends_with(".k8s.io"));
     for entry in object.entries().iter().filter(|entry| !matches!(&*entry.key, "metadata" | "status")) {
-        walk.nested(&entry.key, &entry.value, false);
+        checker.nested(&entry.key, &entry.value, false);
     }
 }
 
 /// Checks the labels and annotations that a kustomization gives to its objects.
 pub fn check_kustomization(kustomization: &Node, findings: &mut Findings) {
-    let mut walk = Walk(MapChecker { findings, is_custom: false, is_patch: false });
-    walk.metadata_of(kustomization);
+    let mut checker = MapChecker { findings, is_custom: false, is_patch: false };
+    checker.metadata_of(kustomization);
     for entry in kustomization.entries() {
         let items = entry.value.items().iter();
         match &*entry.key {
-            "commonLabels" => walk.0.map(entry, Keys::Labels),
-            "commonAnnotations" => walk.0.map(entry, Keys::Annotations),
-            "labels" => items.filter_map(|item| item.entry("pairs")).for_each(|pairs| walk.0.map(pairs, Keys::Labels)),
-            "generatorOptions" => walk.maps_of(&entry.value),
+            "commonLabels" => checker.map(entry, Keys::Labels),
+            "commonAnnotations" => checker.map(entry, Keys::Annotations),
+            "labels" => items.filter_map(|item| item.entry("pairs")).for_each(|pairs| checker.map(pairs, Keys::Labels)),
+            "generatorOptions" => checker.maps_of(&entry.value),
             "configMapGenerator" | "secretGenerator" => {
-                items.filter_map(|item| item.get("options")).for_each(|options| walk.maps_of(options));
+                items.filter_map(|item| item.get("options")).for_each(|options| checker.maps_of(options));
             }
             _ => {}
         }
     }
 }
 
-struct Walk<'a>(MapChecker<'a>);
-
-impl Walk<'_> {
+impl MapChecker<'_> {
     /// `node` is the value of the field `name`, or an item of it.
     fn nested(&mut self, name: &str, node: &Node, is_in_template: bool) {
-        let is_custom = self.0.is_custom;
+        let is_custom = self.is_custom;
         if is_custom && FREE_FORM_FIELDS.contains(&name) {
             return;
         }
@@ -90,10 +90,10 @@ impl Walk<'_> {
             match &*entry.key {
                 // Either may be a key of someone's data.
                 "matchLabels" | "nodeSelector" if entry.value.as_str().is_some() && !is_pod_spec => {}
-                "matchExpressions" => entry.value.items().iter().for_each(|item| self.0.requirement(item)),
-                "matchLabels" => self.0.map(entry, Keys::Selected),
+                "matchExpressions" => entry.value.items().iter().for_each(|item| self.requirement(item)),
+                "matchLabels" => self.map(entry, Keys::Selected),
                 "nodeSelector" if !is_custom && entry.value.get("nodeSelectorTerms").is_none() => {
-                    self.0.map(entry, Keys::Selected);
+                    self.map(entry, Keys::Selected);
                 }
                 "metadata" => {}
                 name => self.nested(name, &entry.value, is_in_template),
@@ -104,9 +104,9 @@ impl Walk<'_> {
         }
     }
 
-    fn metadata_of(&mut self, holder: &Node) {
-        self.repeated(holder, &["metadata"]);
-        if let Some(metadata) = holder.get("metadata") {
+    fn metadata_of(&mut self, parent: &Node) {
+        self.repeated(parent, &["metadata"]);
+        if let Some(metadata) = parent.get("metadata") {
             self.maps_of(metadata);
         }
     }
@@ -115,14 +115,14 @@ impl Walk<'_> {
         self.repeated(metadata, &["labels", "annotations"]);
         for (field, keys) in [("labels", Keys::Labels), ("annotations", Keys::Annotations)] {
             if let Some(entry) = metadata.entry(field) {
-                self.0.map(entry, keys);
+                self.map(entry, keys);
             }
         }
     }
 
-    fn repeated(&mut self, holder: &Node, fields: &[&str]) {
-        for duplicate in holder.duplicates().iter().filter(|duplicate| fields.contains(&&*duplicate.key)) {
-            self.0.findings.duplicate(&duplicate.key, duplicate);
+    fn repeated(&mut self, parent: &Node, fields: &[&str]) {
+        for duplicate in parent.duplicates().iter().filter(|duplicate| fields.contains(&&*duplicate.key)) {
+            self.findings.duplicate(&duplicate.key, duplicate);
         }
     }
 }

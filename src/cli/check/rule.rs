@@ -134,17 +134,14 @@ pub fn check_literals(object: &Node, rule: &Rule, findings: &mut Findings) {
     let has = |field: &&str| object.get("spec").is_some_and(|spec| spec.get(field).is_some());
     let metadata = ["labels", "annotations"].into_iter().filter(has).map(str::to_owned);
     for (field, mapping) in metadata.chain((0..).map(|index| format!("fields[{index}]"))).zip(&rule.mappings) {
-        let mut report = |part: &str, key: &str, why: &str| {
-            let at = object.locate(&format!("spec.{field}.{part}.{key}"));
-            findings.add(at, format!("spec.{field}.{part}[{}]: {why}", excerpt(key)));
-        };
         let literals = [("set", &mapping.set), ("defaults", &mapping.defaults)];
         let literals =
             literals.into_iter().flat_map(|(part, map)| map.iter().map(move |(key, value)| (part, key, &**value)));
         let named = mapping.set_from.keys().map(|key| ("setFrom", key, ""));
         for (part, key, value) in literals.chain(named).chain(mapping.compute.keys().map(|key| ("compute", key, ""))) {
             if let Err(why) = mapping.footprint.destination.check(key, value) {
-                report(part, key, why);
+                let at = object.locate(&format!("spec.{field}.{part}.{key}"));
+                findings.add(at, format!("spec.{field}.{part}[{}]: {why}", excerpt(key)));
             }
         }
     }

@@ -20,10 +20,6 @@ impl Field<'_> {
     fn report(&self, problem: &str, findings: &mut Findings) {
         findings.add(self.at, format!("{}: {problem}", self.path));
     }
-
-    fn child_path(&self, name: &str) -> String {
-        if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) }
-    }
 }
 
 pub fn check(schema: &Value, field: &Field, findings: &mut Findings) {
@@ -56,7 +52,7 @@ pub fn check(schema: &Value, field: &Field, findings: &mut Findings) {
         (Some("integer"), ..) => expected("a whole number"),
         (Some("boolean"), ..) if !scalar.is_boolean() => expected("true or false"),
         _ if schema["x-kubernetes-int-or-string"] == true && !(scalar.is_i64() || scalar.is_string()) => {
-            expected("a whole number or a percentage");
+            expected("a whole number, a percentage or unlimited");
         }
         _ => {}
     }
@@ -66,7 +62,8 @@ fn check_map(schema: &Value, field: &Field, findings: &mut Findings) {
     let node = field.node;
     let known = schema["properties"].as_object();
     let path_of = |key: &str| match known {
-        Some(_) => field.child_path(key),
+        Some(_) if field.path.is_empty() => key.to_owned(),
+        Some(_) => format!("{}.{key}", field.path),
         None => format!("{}[{}]", field.path, excerpt(key)),
     };
     for duplicate in node.duplicates() {

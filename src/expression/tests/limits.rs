@@ -38,6 +38,16 @@ fn honest_jobs_fit_with_many_sources() {
 }
 
 #[test]
+fn patterns_for_the_longest_names_fit() {
+    let table = r"
+        lists.range(253).map(i, 'é').join().matches('^.{1,253}$') => true
+        lists.range(254).map(i, 'a').join().matches('^.{1,253}$') => false
+        lists.range(63).map(i, 'a').join().matches('^[^/]{1,253}(/.{1,63})?$') => true
+    ";
+    check(table, run);
+}
+
+#[test]
 fn large_texts_are_refused_and_none_overflows_a_small_stack() {
     let nested = [
         ("(", ")"),

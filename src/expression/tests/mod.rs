@@ -35,7 +35,7 @@ fn sample(expression: &Expression) -> Snapshot {
 }
 
 /// The sample is `object`, `target` and each of the sources. There is no `source`.
-fn evaluate(expression: &Expression, sources: usize) -> Result<Outcome, EvalError> {
+fn evaluate(expression: &Expression, sources: usize) -> Result<Evaluated, EvalError> {
     let snapshot = sample(expression);
     let (object, sources) = (Some(&snapshot), &vec![&snapshot; sources]);
     expression.evaluate(&Inputs { object, target: object, source: None, sources, key: Some("k"), value: Some("Vé") })
@@ -43,9 +43,9 @@ fn evaluate(expression: &Expression, sources: usize) -> Result<Outcome, EvalErro
 
 fn run_with(text: &str, sources: usize) -> String {
     match Expression::compile(text, &ALL).map(|expression| evaluate(&expression, sources)) {
-        Ok(Ok(Outcome::Text(text))) => text.to_string(),
-        Ok(Ok(Outcome::Bool(value))) => value.to_string(),
-        Ok(Ok(Outcome::Nothing)) => "nothing".into(),
+        Ok(Ok(Evaluated::Text(text))) => text.to_string(),
+        Ok(Ok(Evaluated::Bool(value))) => value.to_string(),
+        Ok(Ok(Evaluated::Nothing)) => "nothing".into(),
         Ok(Err(error)) => format!("error: {error}"),
         Err(error) => format!("refused: {error}"),
     }

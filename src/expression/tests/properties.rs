@@ -106,8 +106,8 @@ fn to_label_makes_a_valid_label_and_keeps_one() {
     for length in 0..500 {
         let text: String =
             (0..length % 90).map(|_| rng.choice(['a', 'Z', '0', '-', '.', '_', 'é', ' ']).unwrap()).collect();
-        let Outcome::Text(label) = to_label(&text) else { panic!("{text}") };
+        let Evaluated::Text(label) = to_label(&text) else { panic!("{text}") };
         assert!(valid.is_match(&label), "{text}");
-        assert_eq!(to_label(&label), Outcome::Text(label));
+        assert_eq!(to_label(&label), Evaluated::Text(label));
     }
 }

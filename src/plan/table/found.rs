@@ -8,17 +8,17 @@ use crate::{
         Path, Str,
         record::{Found, Trail, value_digest},
     },
-    plan::{Source, TargetMatch, key_states::KeyState, trails::step},
+    plan::{Source, TargetMatch, key_states::KeyState},
     rule::{Origin, Pairing},
 };
 
 impl Row<'_> {
     /// What is known of the key as a found one, whatever its value is now.
     pub(super) fn found(&self) -> Option<Arc<Found>> {
-        let recorded = self.holders.recorded.filter(|_| self.holders.ours).and_then(|held| held.found(&self.key));
+        let recorded = self.claimants.recorded.filter(|_| self.claimants.ours).and_then(|it| it.found(&self.key));
         recorded.map(Arc::new).or_else(|| match self.key_state()? {
             KeyState::Found(found) => Some(found.clone()),
-            KeyState::Retained { hold, .. } => hold.found.clone(),
+            KeyState::Retained { owned, .. } => owned.found.clone(),
             KeyState::Leaving { found, .. } if self.current().is_some() => found.clone(),
             _ => None,
         })
@@ -26,17 +26,17 @@ impl Row<'_> {
 
     /// For a key that is to have this value, if it is then still as it was found.
     pub(super) fn as_found(&self, value: &Str, origin: &Origin, trail: &Trail) -> Option<Arc<Found>> {
-        let holders = &self.holders;
+        let claimants = &self.claimants;
         let is_unclaimed =
-            !holders.ours && holders.rivals.is_empty() && holders.repairing.is_empty() && !holders.is_offered;
+            !claimants.ours && claimants.rivals.is_empty() && claimants.repairing.is_empty() && !claimants.is_offered;
         let is_new = is_unclaimed && self.is_orphan() && self.has_value(value);
         let known = self.found();
-        if self.is_adopted() || (!is_new && known.is_none() && holders.found_by_rival.is_none()) {
+        if self.is_adopted() || (!is_new && known.is_none() && claimants.found_by_rival.is_none()) {
             return None;
         }
         let digest = value_digest(value);
         let is_unchanged =
-            known.is_some_and(|known| known.digest == digest) || holders.found_by_rival.as_ref() == Some(&digest);
+            known.is_some_and(|known| known.digest == digest) || claimants.found_by_rival.as_ref() == Some(&digest);
         let from = match origin {
             Origin::Key(map, key) if map != self.slot.path() || *key != self.key => Some(map.child(key).text().clone()),
             Origin::Value(path) => Some(path.text().clone()),
@@ -53,7 +53,10 @@ impl Row<'_> {
         // Within one object, the steps of a trail are its maps.
         let map = (self.input.rule.pairing == Pairing::Itself)
             .then(|| from.split_key().map_or_else(|| from.clone(), |(map, _)| map));
-        sources.iter().any(|source| found.source == Some(step(*source, map.as_ref())))
-            && mapping.takes(&from, &self.key)
+        let is_from_there = |step: &Str| match &map {
+            Some(map) => sources.iter().any(|source| source.located().step(Some(map)) == *step),
+            None => sources.at_step(step).is_some(),
+        };
+        found.source.as_ref().is_some_and(is_from_there) && mapping.takes(&from, &self.key)
     }
 }

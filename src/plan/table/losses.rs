@@ -2,32 +2,68 @@
 
 use super::Row;
 use crate::{
-    api::Action,
-    object::{Str, record::HeldValue, same_value},
-    plan::{Decision, Loss, Plan, PlanInput, Rival, Wait, key_states::KeyState},
-    rule::{LossKind, Origin},
+    api::{Action, LossCause},
+    object::{Str, record::OwnedValue, same_value},
+    plan::{Birth, Decision, Loss, Plan, PlanInput, Source, TargetMatch, Wait, key_states::KeyState},
+    rule::{Limits, LossKind, Origin, Pairing},
 };
 
 impl Row<'_> {
     /// Notes a loss of this key. Returns whether it has to wait for the rule's limits.
     pub(super) fn count_loss(&self, kind: LossKind, value: Option<&Str>, is_due: bool, plan: &mut Plan) -> bool {
-        if !self.may_count() {
+        if !self.may_count(kind) {
             return false;
         }
         let (path, key) = (self.slot.path().text().clone(), self.key.clone());
-        plan.losses.push(Loss { kind, path, key, value: value.cloned(), is_due });
-        !self.input.allowed_losses[kind]
+        let source = if kind == LossKind::Removal { self.namesake_of_source() } else { None };
+        let loss = Loss { kind, path, key, value: value.cloned(), is_due, cause: self.cause(), source };
+        let waits = !(self.input.is_allowed)(&loss);
+        plan.losses.push(loss);
+        waits
+    }
+
+    fn cause(&self) -> LossCause {
+        match self.input.target_match {
+            TargetMatch::Deleted | TargetMatch::Orphaned => LossCause::RuleDeleted,
+            _ if !self.slot.writes_now(&self.key) => LossCause::RuleEdited,
+            TargetMatch::Unmatched => LossCause::TargetUnselected,
+            TargetMatch::Matched(Source::Missing, _) => LossCause::SourceGone,
+            TargetMatch::Matched(..) | TargetMatch::Unclear(_) => LossCause::SourceChanged,
+        }
+    }
+
+    /// A trail has the source's name, but not its uid: a source that comes back with its keys must cost no write.
+    fn namesake_of_source(&self) -> Option<Birth> {
+        let TargetMatch::Matched(Source::Found(sources), _) = self.input.target_match else { return None };
+        let last_step = match self.key_state() {
+            Some(KeyState::Retained { owned, .. }) => owned.trail.last(),
+            _ => self.claimants.recorded.and_then(|it| it.via.last()),
+        };
+        let source = match (last_step, &sources[..]) {
+            _ if self.input.rule.pairing == Pairing::Itself => None,
+            (Some(last_step), _) => sources.at_step(last_step),
+            (None, [only]) => Some(only),
+            (None, _) => None,
+        };
+        source.map(|source| Birth { created: source.object.created, uid: source.object.uid.clone() })
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        match self.input.target_match {
+            TargetMatch::Deleted => self.input.rule.limits.during_deletion(),
+            _ => self.input.rule.limits,
+        }
     }
 
     /// A change that a rollout's approval holds back counts once it has that. Admission withholds every loss.
-    pub(super) fn may_count(&self) -> bool {
-        let PlanInput { rule, target, is_admission, .. } = self.input;
-        *is_admission || (rule.limits.is_any() && !target.object.is_terminating && !self.lacks_approval())
+    pub(super) fn may_count(&self, kind: LossKind) -> bool {
+        let PlanInput { target, is_admission, .. } = self.input;
+        *is_admission || (self.limits().may_hold(kind) && !target.object.is_terminating && !self.lacks_approval())
     }
 
-    /// Returns whether the change to `value` has to wait. The earlier value is then held, and repaired.
+    /// Returns whether the change to `value` has to wait. The earlier value is then owned, and repaired.
     pub(super) fn withholds_change(&self, value: &Str, decision: &mut Decision, plan: &mut Plan) -> bool {
-        if !self.may_count() || self.has_value(value) {
+        if decision.falls_back || !self.may_count(LossKind::Change) || self.has_value(value) {
             return false;
         }
         let Some(earlier) = self.last_written().filter(|earlier| !same_value(&earlier.value, value)) else {
@@ -37,7 +73,7 @@ impl Row<'_> {
         {
             return false;
         }
-        let state = KeyState::Retained { hold: earlier.clone(), unwanted_since: None, offer: None };
+        let state = KeyState::Retained { owned: earlier.clone(), unwanted_since: None, offer: None };
         plan.key_states.set(&decision.path, &self.key, state);
         self.take(earlier, decision);
         decision.pending = Some((Action::Change, Wait::Limit));
@@ -51,24 +87,11 @@ impl Row<'_> {
             && decision.wanted.as_ref().is_some_and(|(_, origin)| !matches!(origin, Origin::Rule | Origin::Default))
     }
 
-    /// Of the rules that share a key and are about to change it, the last one with a limit makes the change. The others
-    /// with a limit let go once they are allowed to, and share the key again afterwards.
-    pub(super) fn awaits_limit_of_rival(&self, value: &Str, decision: &mut Decision) -> bool {
-        let rule = self.input.rule;
-        let is_limited = |rival: &&Rival| rival.rule.limits.changes.is_some() && rival.rule.rank() >= rule.rank();
-        let waits = !self.has_value(value) && self.holders.rivals.iter().any(is_limited);
-        if waits {
-            decision.hold = decision.held.clone().filter(|_| rule.limits.changes.is_none() || self.input.is_admission);
-            decision.pending = Some((Action::Change, Wait::Limit));
-        }
-        waits
-    }
-
     /// The value that the rule last gave the key, if that is known. Undoing someone's edit is a repair, not a change.
-    pub(super) fn last_written(&self) -> Option<HeldValue> {
+    pub(super) fn last_written(&self) -> Option<OwnedValue> {
         match self.key_state() {
-            Some(KeyState::Retained { hold, .. }) if self.holders.ours => Some(hold.clone()),
-            _ => self.held().filter(|held| self.holders.is_managed || held.is_unowned || (self.is_intact)()),
+            Some(KeyState::Retained { owned, .. }) if self.claimants.ours => Some(owned.clone()),
+            _ => self.owned().filter(|it| self.claimants.is_managed || it.is_unmanaged || (self.is_intact)()),
         }
     }
 }

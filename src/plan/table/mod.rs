@@ -1,14 +1,16 @@
 //! The ownership table of `docs/ownership.md`, for one key.
 
+mod contest;
+mod fallback;
 mod found;
 mod losses;
 mod release;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{
-    Decision, Intent, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
-    claims::Holders,
+    Decision, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
+    claims::Claimants,
     decision::Obstacle,
     key_states::{KeyState, OfferClock},
     rollout::Approval,
@@ -17,14 +19,9 @@ use super::{
 };
 use crate::{
     api::{Action, ConflictPolicy},
-    object::{Path, Str, record::HeldValue, same_value},
+    object::{Path, Str, record::OwnedValue, same_value},
     rule::Origin,
 };
-
-/// How long the winner of a key has to write it, on a new target or after a wipe.
-const HEAD_START: Duration = Duration::from_secs(1);
-/// The same for a key on offer, which stays on the target meanwhile.
-const LONG_HEAD_START: Duration = Duration::from_secs(10);
 
 pub(super) struct Row<'a> {
     pub input: &'a PlanInput<'a>,
@@ -32,8 +29,8 @@ pub(super) struct Row<'a> {
     pub slot: &'a Slot,
     pub contents: &'a Contents,
     pub key: Str,
-    pub holders: Holders<'a>,
-    /// Whether no key that the rule holds on the target has been edited.
+    pub claimants: Claimants<'a>,
+    /// Whether no key that the rule owns on the target has been edited.
     pub is_intact: &'a dyn Fn() -> bool,
     /// The rules of a higher rank that may select the target.
     pub higher_rivals: &'a dyn Fn() -> &'a [&'a Rival],
@@ -48,7 +45,7 @@ struct Delay {
 }
 
 enum Ruling {
-    Hold,
+    Own,
     Theirs(Str),
     Blocked(Obstacle),
 }
@@ -61,9 +58,10 @@ impl Row<'_> {
             key: self.key.clone(),
             current: self.current().cloned(),
             wanted: None,
-            held: self.held(),
-            hold: None,
-            is_offered_to_us: self.holders.is_offered,
+            owned_before: self.owned(),
+            owned_after: None,
+            is_offered_to_us: self.claimants.is_offered,
+            falls_back: false,
             change: None,
             pending: None,
             verdict: Verdict::Released,
@@ -73,7 +71,12 @@ impl Row<'_> {
                 let found = self.as_found(&value, &origin, &trail);
                 let decide = if origin == Origin::Default { Self::fall_back } else { Self::pursue };
                 decision.wanted = Some((value.clone(), origin));
-                decide(self, HeldValue { value, trail, offered: false, found, is_unowned: false }, &mut decision, plan);
+                decide(
+                    self,
+                    OwnedValue { value, trail, offered: false, found, is_unmanaged: false },
+                    &mut decision,
+                    plan,
+                );
             }
             Want::Invalid(why) => {
                 decision.verdict = Verdict::Invalid(why);
@@ -83,13 +86,15 @@ impl Row<'_> {
                 decision.verdict = Verdict::Ambiguous;
                 self.retain(Delay::default(), &mut decision, plan);
             }
-            Want::Frozen | Want::Unwanted | Want::Returning if self.input.is_admission && self.holders.ours => {
+            Want::Unwanted | Want::Returning if self.input.is_admission && self.claimants.ours => {
                 decision.verdict = Verdict::Unwanted;
                 self.retain(Delay::default(), &mut decision, plan);
             }
-            Want::Frozen => self.freeze(&mut decision),
-            Want::Returning if !self.holders.ours => decision.verdict = Verdict::Returning,
-            _ if !self.holders.ours => return,
+            Want::Returning if !self.claimants.ours => decision.verdict = Verdict::Returning,
+            _ if !self.claimants.ours => return,
+            Want::Disowned if matches!(self.input.target_match, TargetMatch::Orphaned) => {
+                self.orphan(&mut decision, plan);
+            }
             Want::Disowned => {}
             Want::Unwanted if matches!(self.input.target_match, TargetMatch::Deleted) && self.lacks_approval() => {}
             Want::Kept => {
@@ -105,8 +110,9 @@ impl Row<'_> {
                 self.let_go(&mut decision, plan);
             }
         }
-        let is_on_target = decision.current.is_some() || decision.hold.is_some() || self.holders.recorded.is_some();
-        plan.needs_history |= self.holders.ours && is_on_target && !self.slot.writes_now(&self.key);
+        let is_on_target =
+            decision.current.is_some() || decision.owned_after.is_some() || self.claimants.recorded.is_some();
+        plan.needs_history |= self.claimants.ours && is_on_target && !self.slot.writes_now(&self.key);
         plan.decisions.push(decision);
     }
 
@@ -122,108 +128,77 @@ impl Row<'_> {
         self.input.key_states.get(self.slot.path().text(), &self.key)
     }
 
-    /// The key as the target shows it to be held.
-    fn held(&self) -> Option<HeldValue> {
-        if self.holders.ours { self.as_it_is() } else { None }
+    /// The key as the target shows it to be owned.
+    fn owned(&self) -> Option<OwnedValue> {
+        if self.claimants.ours { self.as_it_is() } else { None }
     }
 
-    fn as_it_is(&self) -> Option<HeldValue> {
-        let recorded = self.holders.recorded;
-        self.current().map(|value| HeldValue {
+    fn as_it_is(&self) -> Option<OwnedValue> {
+        let recorded = self.claimants.recorded;
+        self.current().map(|value| OwnedValue {
             value: value.clone(),
-            trail: recorded.map(|held| held.via.clone()).unwrap_or_default(),
-            offered: recorded.is_some_and(|held| held.offered),
+            trail: recorded.map(|it| it.via.clone()).unwrap_or_default(),
+            offered: recorded.is_some_and(|it| it.offered),
             found: self.found(),
-            is_unowned: recorded.is_some_and(|held| held.unowned.contains_key(&self.key)),
+            is_unmanaged: recorded.is_some_and(|it| it.unowned.contains_key(&self.key)),
         })
     }
 
-    /// Keeps the claim as it is, so that an upgrade writes nothing. It ends when someone else takes the key.
-    fn freeze(&self, decision: &mut Decision) {
-        if self.holders.is_managed || !self.slot.schema.is_granular_map {
-            decision.held = self.as_it_is();
-            decision.hold.clone_from(&decision.held);
-        }
-        decision.verdict = Verdict::Frozen;
-    }
-
-    fn take(&self, hold: HeldValue, decision: &mut Decision) {
-        if !self.has_value(&hold.value) {
+    fn take(&self, owned: OwnedValue, decision: &mut Decision) {
+        if !self.has_value(&owned.value) {
             decision.change = Some(if self.current().is_some() { Action::Change } else { Action::Add });
         }
-        decision.hold = Some(HeldValue { is_unowned: self.slot.is_unowned_by(self.input.rule), ..hold });
+        decision.owned_after = Some(OwnedValue { is_unmanaged: self.slot.is_unmanaged_by(self.input.rule), ..owned });
     }
 
-    fn pursue(&self, hold: HeldValue, decision: &mut Decision, plan: &mut Plan) {
-        decision.verdict =
-            match self.ruling(&hold.value) {
-                Ruling::Hold if self.withholds_change(&hold.value, decision, plan) => Verdict::Held,
-                Ruling::Hold if self.awaits_limit_of_rival(&hold.value, decision) => Verdict::Held,
-                Ruling::Hold => {
-                    if !self.gives_head_start(&hold.value, plan) {
-                        if let Some(found) = &hold.found {
-                            plan.key_states.set(&decision.path, &self.key, KeyState::Found(found.clone()));
-                        }
-                        self.take(hold, decision);
+    fn pursue(&self, owned: OwnedValue, decision: &mut Decision, plan: &mut Plan) {
+        decision.verdict = match self.ruling(&owned.value) {
+            Ruling::Own if self.withholds_change(&owned.value, decision, plan) => Verdict::Owned,
+            Ruling::Own if self.awaits_limit_of_rival(&owned.value, decision) => Verdict::Owned,
+            Ruling::Own => {
+                if !self.gives_head_start(&owned.value, plan) {
+                    if let Some(found) = &owned.found {
+                        plan.key_states.set(&decision.path, &self.key, KeyState::Found(found.clone()));
                     }
-                    if decision.held.as_ref().is_some_and(|held| {
-                        !self.slot.schema.is_granular_map || (held.is_unowned && held.found.is_none())
-                    }) {
-                        plan.key_states.set(&decision.path, &self.key, KeyState::Recorded);
-                    }
-                    Verdict::Held
+                    self.take(owned, decision);
                 }
-                Ruling::Theirs(manager) => {
-                    if self.input.is_admission {
-                        plan.key_states.set(&decision.path, &self.key, KeyState::Equal(hold));
-                    }
-                    if !self.is_controlled_label() && !self.slot.is_unowned_by(self.input.rule) {
-                        plan.keeper = plan.keeper.take().or(self.holders.applier.or(self.holders.updater).cloned());
-                    }
-                    Verdict::Theirs(manager)
+                if decision
+                    .owned_before
+                    .as_ref()
+                    .is_some_and(|it| !self.slot.schema.is_granular_map || (it.is_unmanaged && it.found.is_none()))
+                {
+                    plan.key_states.set(&decision.path, &self.key, KeyState::Recorded);
                 }
-                Ruling::Blocked(obstacle) => {
-                    if matches!(obstacle, Obstacle::Rule { .. }) {
-                        plan.key_states.set(&decision.path, &self.key, KeyState::Lost { free_since: None });
-                    }
-                    let is_tie = matches!(obstacle, Obstacle::Rule { is_tie: true, .. });
-                    let is_quiet = self.input.rule.yields() && !is_tie;
-                    if is_quiet { Verdict::Yielded(obstacle) } else { Verdict::Conflict(obstacle) }
+                Verdict::Owned
+            }
+            Ruling::Theirs(manager) => {
+                if self.input.is_admission {
+                    let owned = OwnedValue { is_unmanaged: self.slot.is_unmanaged_by(self.input.rule), ..owned };
+                    plan.key_states.set(&decision.path, &self.key, KeyState::Equal(owned));
                 }
-            };
-    }
-
-    /// Keeps the target from showing the loser's value on the way to the winner's.
-    fn gives_head_start(&self, value: &Str, plan: &mut Plan) -> bool {
-        let is_free = self.current().is_none() || (self.holders.is_offered && self.holders.rivals.is_empty());
-        let Some(now) = self.input.now.filter(|_| is_free && !self.has_value(value)) else { return false };
-        let would_win = |rival: &&Rival| {
-            rival.may_want(self.input.target, self.slot.path(), &self.key)
-                && matches!(self.intent(rival), Intent::Write(theirs) if theirs != *value)
+                if !self.is_controlled_label() && !self.slot.is_unmanaged_by(self.input.rule) {
+                    plan.keeper = plan.keeper.take().or(self.claimants.applier.or(self.claimants.updater).cloned());
+                }
+                Verdict::Theirs(manager)
+            }
+            Ruling::Blocked(obstacle) => {
+                if matches!(obstacle, Obstacle::Rule { .. }) {
+                    plan.key_states.set(&decision.path, &self.key, KeyState::Lost { free_since: None });
+                }
+                let is_tie = matches!(obstacle, Obstacle::Rule { is_tie: true, .. });
+                let is_quiet = self.input.rule.yields() && !is_tie;
+                if is_quiet { Verdict::Yielded(obstacle) } else { Verdict::Conflict(obstacle) }
+            }
         };
-        let (was_lost, since) = match self.key_state() {
-            Some(KeyState::Lost { free_since }) => (true, free_since.unwrap_or(now)),
-            _ => (false, now),
-        };
-        let is_absent = self.current().is_none();
-        if !((was_lost && is_absent) || (self.higher_rivals)().iter().any(would_win)) {
-            return false;
-        }
-        plan.key_states.set(self.slot.path().text(), &self.key, KeyState::Lost { free_since: Some(since) });
-        let until = since + if is_absent { HEAD_START } else { LONG_HEAD_START };
-        if now < until {
-            plan.wake_by(until.min(now + HEAD_START));
-        }
-        now < until
     }
 
     /// The first row that fits decides.
     fn ruling(&self, value: &Str) -> Ruling {
-        let holders = &self.holders;
+        let claimants = &self.claimants;
         if self.has_value(value) {
-            let is_shared = !holders.rivals.is_empty() || holders.is_offered;
-            return if is_shared || holders.ours || self.is_orphan() || self.is_adopted() {
-                Ruling::Hold
+            let is_shared = !claimants.rivals.is_empty() || claimants.is_offered;
+            return if is_shared || claimants.ours || self.is_orphan() || self.is_adopted() {
+                Ruling::Own
             } else {
                 Ruling::Theirs(self.owner())
             };
@@ -231,52 +206,38 @@ impl Row<'_> {
         if self.is_selector_key() {
             return Ruling::Blocked(Obstacle::Selector);
         }
-        let repairing = holders.repairing.iter().filter(|rival| !holders.ours && rival.is_active());
-        if let Some(obstacle) = self.unbeaten(holders.rivals.iter().chain(repairing).copied(), value) {
+        let repairing = claimants.repairing.iter().filter(|rival| !claimants.ours && rival.is_active());
+        if let Some(obstacle) = self.unbeaten(claimants.rivals.iter().chain(repairing).copied(), value) {
             return Ruling::Blocked(obstacle);
         }
-        let obstacle = match holders.applier {
+        let obstacle = match claimants.applier {
             Some(applier) if self.slot.schema.atomic.is_some() => Obstacle::WholeField(applier.clone()),
-            _ if !holders.rivals.is_empty() || self.current().is_none() => return Ruling::Hold,
-            None if holders.ours || holders.is_offered || self.is_adopted() => return Ruling::Hold,
-            _ if self.is_controlled_label() && !holders.ours => {
+            _ if !claimants.rivals.is_empty() || self.current().is_none() => return Ruling::Own,
+            None if claimants.ours || claimants.is_offered || self.is_adopted() => return Ruling::Own,
+            _ if self.is_controlled_label() && !claimants.ours => {
                 return Ruling::Blocked(Obstacle::Controller(self.owner()));
             }
+            Some(declarer) if claimants.is_declared => Obstacle::Manifest(declarer.clone()),
+            None if claimants.updater.is_none() && self.is_orphan() => Obstacle::Orphan,
             _ => Obstacle::Manager(self.owner()),
         };
-        if self.input.rule.conflict_policy == ConflictPolicy::Force { Ruling::Hold } else { Ruling::Blocked(obstacle) }
-    }
-
-    fn unbeaten<'r>(&self, rivals: impl Iterator<Item = &'r Rival>, value: &Str) -> Option<Obstacle> {
-        let rank = self.input.rule.rank();
-        // A holder that only waits out its delay still keeps lower rules off, but not an equal that wants the key.
-        let prevails = |rival: &&Rival| {
-            rival.rule.rank() > rank || (rival.rule.rank() == rank && !rival.has_left(self.input.target))
-        };
-        // One that is about to make the same change is no obstacle.
-        let disagrees = |rival: &&Rival| !rival.is_active() || self.intent(rival) != Intent::Write(value.clone());
-        let best = rivals.filter(prevails).filter(disagrees).map(|rival| &rival.rule).max_by_key(|rule| rule.rank())?;
-        Some(Obstacle::Rule { id: best.id.text.clone(), is_tie: best.rank() == rank })
-    }
-
-    fn intent(&self, rival: &Rival) -> Intent {
-        (self.input.intent)(rival, self.slot.path(), &self.key)
+        if self.input.rule.conflict_policy == ConflictPolicy::Force { Ruling::Own } else { Ruling::Blocked(obstacle) }
     }
 
     fn owner(&self) -> Str {
-        self.holders.applier.or(self.holders.updater).cloned().unwrap_or_else(|| "another writer".into())
+        self.claimants.applier.or(self.claimants.updater).cloned().unwrap_or_else(|| "another writer".into())
     }
 
     /// Other people's entries look orphaned too: in a list or an atomic map that a rule has patched and let go of, and
     /// on a controlled object that has lost all its managers.
     fn is_orphan(&self) -> bool {
-        self.holders.has_no_manager
+        self.claimants.has_no_manager
             && self.slot.schema.is_granular_map
             && !(self.is_controlled_label() && self.input.target.object.managers.is_empty())
     }
 
     fn is_adopted(&self) -> bool {
-        self.holders.is_adoptable && !self.is_controlled_label()
+        self.claimants.is_adoptable && !self.is_controlled_label()
     }
 
     fn is_controlled_label(&self) -> bool {

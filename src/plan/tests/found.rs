@@ -10,7 +10,7 @@ use super::{
     Intent, KeyStates, OBJECT_NAME, Pair, Request, Snapshot,
 };
 use crate::{
-    object::{Path, Record, record::HeldValue},
+    object::{Path, Record, record::OwnedValue},
     plan::Verdict,
 };
 
@@ -39,11 +39,12 @@ fn it_goes_only_when_its_source_loses_it() {
     let all = json!({});
     let literal = json!({"labels": {"include": ["*"], "set": {"k": "v"}}});
     let set_from = json!({"labels": {"setFrom": {"k": "metadata.labels.k"}}});
+    let ignoring = json!({"missingSourcePolicy": "Ignore"});
     let other_map = json!({"labels": {"include": ["*"], "from": "metadata.annotations"}});
     for (before, after, pair, stays) in [
         (&all, &all, Pair::Found, false),
         (&set_from, &set_from, Pair::Found, false),
-        (&all, &all, Pair::Missing, true),
+        (&all, &ignoring, Pair::Missing, true),
         (&all, &all, Pair::Unmatched, true),
         (&all, &all, Pair::Deleted, true),
         (&all, &other_map, Pair::Found, true),
@@ -56,7 +57,7 @@ fn it_goes_only_when_its_source_loses_it() {
         assert_eq!(case.after(&plan, &target).labels.get("k").is_some(), stays);
 
         let waiting = case.plan_for(&target, &KeyStates::default(), Some(Instant::now()));
-        assert!(waiting.decisions[0].hold.is_some());
+        assert!(waiting.decisions[0].owned_after.is_some());
         assert_eq!(waiting.decisions[0].pending.is_none(), stays);
     }
 }
@@ -97,8 +98,8 @@ fn a_rule_that_shares_it_learns_that_it_was_found() {
 #[test]
 fn a_key_on_offer_is_not_found_even_if_only_a_record_claims_it() {
     let case = Case::of_key(Some("v"), None, &[Rival]);
-    let hold = HeldValue { value: "v".into(), trail: Vec::new(), offered: true, found: None, is_unowned: false };
-    let offer = Record::new(OBJECT_NAME, &[(Path::labels().text(), &"k".into(), &hold)]).unwrap().text();
+    let owned = OwnedValue { value: "v".into(), trail: Vec::new(), offered: true, found: None, is_unmanaged: false };
+    let offer = Record::new(OBJECT_NAME, &[(Path::labels().text(), &"k".into(), &owned)]).unwrap().text();
     let mut target = case.target();
     target.labels = target.labels.with(&"k".into(), Some(&"v".into()));
     target.annotations = target.annotations.with(&"applied.metasync.dev/rival".into(), Some(&(&offer).into()));
@@ -111,5 +112,5 @@ fn it_is_offered_to_a_rule_that_waits_for_it() {
     let spec = json!({"removalDelay": "0s"});
     let case = Case { pair: Pair::Deleted, spec, rivals_intent: Intent::Write("new".into()), ..Case::default() };
     let plan = case.plan_for(&adopted(&json!({})), &KeyStates::default(), Some(Instant::now()));
-    assert!(plan.decisions[0].hold.as_ref().is_some_and(|hold| hold.offered && hold.found.is_some()));
+    assert!(plan.decisions[0].owned_after.as_ref().is_some_and(|owned| owned.offered && owned.found.is_some()));
 }

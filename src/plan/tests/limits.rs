@@ -12,7 +12,12 @@ use super::{
 use crate::rule::LossKind::{Change, Removal};
 
 fn limited(case: Case) -> Case {
-    Case { spec: json!({"limits": {"removals": 0}, "removalDelay": "0s"}), rivals_intent: Intent::Nothing, ..case }
+    Case {
+        spec: json!({"limits": {"removals": 0}, "removalDelay": "0s"}),
+        rivals_intent: Intent::Nothing,
+        withholds_losses: true,
+        ..case
+    }
 }
 
 #[test]
@@ -55,7 +60,7 @@ fn a_withheld_key_is_repaired_to_its_earlier_value_until_its_loss_is_allowed() {
             assert_eq!((plan.losses.len(), &**case.after(&plan, &target).labels.get("k").unwrap()), (1, "old"));
             key_states = plan.key_states;
         }
-        case.allows_losses = true;
+        case.withholds_losses = false;
         let plan = case.plan_for(&case.target(), &key_states, now);
         assert_eq!(case.after(&plan, &case.target()).labels.get("k").map(|value| &**value), on_source);
     }

@@ -7,17 +7,20 @@ mod properties;
 mod timing;
 mod verdicts;
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    FieldSchema, Groups, Intent, KeyStates, Located, Plan, PlanInput, Request, Rival, Rivals, Slot, Source,
-    TargetMatch, plan,
+    FieldSchema, FoundSource, Groups, Intent, KeyStates, Located, Plan, PlanInput, Request, Rival, Rivals, Slot,
+    Source, SourceGroup, TargetMatch, plan,
 };
 use crate::{
     api::RuleObject,
-    object::{GroupKind, Path, Projection, Record, Snapshot, Str, record::HeldValue},
+    cluster::{Access, Resource, TargetWrite},
+    memory::{self, MemoryCluster},
+    object::{GroupKind, Path, Projection, Record, Snapshot, Str, record::OwnedValue},
     rule::{Installation, Rule},
 };
 
@@ -63,7 +66,8 @@ struct Case {
     spec: Value,
     is_controlled: bool,
     rivals_intent: Intent,
-    allows_losses: bool,
+    withholds_losses: bool,
+    planned_at: Cell<Option<Instant>>,
 }
 
 fn rule(name: &str, changes: &Value) -> (RuleObject, Arc<Rule>) {
@@ -98,11 +102,11 @@ impl Case {
     }
 
     fn record(&self, claimant: Claimant) -> Option<String> {
-        let hold =
-            HeldValue { value: Str::default(), trail: Vec::new(), offered: false, found: None, is_unowned: false };
+        let owned =
+            OwnedValue { value: Str::default(), trail: Vec::new(), offered: false, found: None, is_unmanaged: false };
         let keys: Vec<Str> = self.claimed_by(claimant).map(|(key, _)| key.into()).collect();
-        let holds: Vec<_> = keys.iter().map(|key| (Path::labels().text(), key, &hold)).collect();
-        Record::new(OBJECT_NAME, &holds).map(|record| record.text())
+        let all_owned: Vec<_> = keys.iter().map(|key| (Path::labels().text(), key, &owned)).collect();
+        Record::new(OBJECT_NAME, &all_owned).map(|record| record.text())
     }
 
     fn target(&self) -> Snapshot {
@@ -143,6 +147,7 @@ impl Case {
     }
 
     fn plan_for(&self, target: &Snapshot, key_states: &KeyStates, now: Option<Instant>) -> Plan {
+        self.planned_at.set(now);
         let (ours, slots) = self.ours();
         let (object, rival) = rule("rival", &json!({"labels": {"include": ["k", "a", "b"]}}));
         let rivals = Rivals::from([("rival".into(), Rival::new(&object, rival, &Installation::default()))]);
@@ -150,14 +155,16 @@ impl Case {
             self.labels.iter().filter_map(|(key, label)| Some((key, label.on_source?))).collect();
         let source = snapshot(&json!({"namespace": "shop", "name": "source", "labels": labels}));
         let (pod, config_map) = (GroupKind::new("v1", "Pod"), GroupKind::new("v1", "ConfigMap"));
-        let source = &[Located { object: &source, kind: &config_map, cluster: "", secret: None }];
+        let source =
+            FoundSource { object: source.into(), kind: config_map, cluster: None, secret: None, server: "".into() };
+        let (source, none) = (&SourceGroup::new(vec![source]), &SourceGroup::default());
         let scopes: Vec<_> = ours.targets.iter().collect();
         let target_match = match self.pair {
             Pair::Found => TargetMatch::Matched(Source::Found(source), &scopes),
             Pair::Missing => TargetMatch::Matched(Source::Missing, &scopes),
             Pair::Ambiguous => TargetMatch::Matched(Source::Ambiguous, &scopes),
             Pair::Stale => TargetMatch::Matched(Source::Unknown(source), &scopes),
-            Pair::Unknown => TargetMatch::Matched(Source::Unknown(&[]), &scopes),
+            Pair::Unknown => TargetMatch::Matched(Source::Unknown(none), &scopes),
             Pair::Unmatched => TargetMatch::Unmatched,
             Pair::Deleted => TargetMatch::Deleted,
             Pair::Orphaned => TargetMatch::Orphaned,
@@ -172,7 +179,7 @@ impl Case {
             rivals: &rivals,
             intent,
             key_states,
-            allowed_losses: crate::rule::ByLoss::from_fn(|_| now.is_none() || self.allows_losses),
+            is_allowed: &|_| now.is_none() || !self.withholds_losses,
             evaluations: &crate::rule::Evaluations::default(),
             is_admission: false,
             now,
@@ -189,8 +196,49 @@ impl Case {
         plan.next_write(&rule, &slots, target, &Groups::default()).map(|write| write.request)
     }
 
+    /// Sends the plan's request to a cluster in memory, and any that have to follow it.
     fn after(&self, plan: &Plan, target: &Snapshot) -> Snapshot {
-        let (rule, slots) = self.ours();
-        plan.simulate(&rule, &slots, target)
+        let Some(request) = self.request(plan, target) else { return target.clone() };
+        let (rule, resource) = (self.ours().0, Arc::new(Resource::known("v1", "Pod", "pods", true)));
+        let (kind, old) = (resource.kind.clone(), as_json(target));
+        let write = TargetWrite {
+            request: &request,
+            access: &Access::Operator,
+            resource,
+            rule: &rule.id,
+            target,
+            values: Vec::new(),
+            is_unconditional: false,
+            needs_body: false,
+        };
+        let patch = write.patch(old["metadata"]["managedFields"].as_array().unwrap().clone());
+        let new =
+            MemoryCluster::default().draft(&kind, &old, &memory::Request::Patch(patch), Timestamp::UNIX_EPOCH).unwrap();
+        let after = snapshot(&new["metadata"]);
+        assert_ne!(after, *target, "{request:?} changes nothing");
+        self.after(&self.plan_for(&after, &plan.key_states, self.planned_at.get()), &after)
     }
+}
+
+fn as_json(target: &Snapshot) -> Value {
+    let managers = target.managers.iter().map(|manager| {
+        let mut fields = if manager.claims.is_empty() { json!({"f:spec": {}}) } else { Value::Null };
+        for claim in &manager.claims {
+            let parent: Path = claim.parent.parse().unwrap();
+            parent.keys().fold(&mut fields, |node, key| &mut node[format!("f:{key}")])[&*claim.member] = json!({});
+        }
+        json!({"manager": manager.name, "operation": if manager.applies { "Apply" } else { "Update" }, "fieldsV1": fields})
+    });
+    let annotations: Value = target.annotations.iter().map(|(key, _)| (&**key, target.record(key))).collect();
+    let owners = target.owners.iter().map(|owner| json!({"kind": owner.kind.kind, "controller": owner.is_controller}));
+    json!({"metadata": {
+        "namespace": target.key.namespace(),
+        "name": target.key.name(),
+        "uid": target.uid,
+        "resourceVersion": target.resource_version,
+        "labels": target.labels.iter().map(|(key, value)| (&**key, &**value)).collect::<Value>(),
+        "annotations": annotations,
+        "ownerReferences": owners.collect::<Value>(),
+        "managedFields": managers.collect::<Value>(),
+    }})
 }

@@ -107,11 +107,11 @@ proptest! {
     #[test]
     fn the_hash_depends_on_the_held_entries_alone(case in case_among(&[Pair::Found, Pair::Stale])) {
         let after = case.after(&case.plan(), &case.target());
-        if let Some((_, record)) = after.records().find(|(id, _)| *id == "ours") {
-            let record: Value = serde_json::from_str(record).unwrap();
-            let keys = record["held"].as_array().unwrap().iter().flat_map(|held| held["keys"].as_array().unwrap());
-            let held: BTreeMap<_, _> = keys.filter_map(Value::as_str).map(|key| (key, after.labels.get(key))).collect();
-            let digest = Sha256::digest(json!({"metadata.labels": held}).to_string());
+        if let Some(record) = after.record("applied.metasync.dev/ours") {
+            let record: Value = serde_json::from_str(&record).unwrap();
+            let keys = record["held"].as_array().unwrap().iter().flat_map(|owned| owned["keys"].as_array().unwrap());
+            let owned: BTreeMap<_, _> = keys.filter_map(Value::as_str).map(|key| (key, after.labels.get(key))).collect();
+            let digest = Sha256::digest(json!({"metadata.labels": owned}).to_string());
             let expected = u64::from_be_bytes(digest[..8].try_into().unwrap());
             prop_assert_eq!(&record["hash"], &format!("{expected:016x}"));
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::object::Snapshot;
 
-/// A target that held the one key, and whose plans are all carried out.
+/// A target that owned the one key, and whose plans are all carried out.
 struct Run {
     case: Case,
     target: Snapshot,
@@ -124,7 +124,7 @@ fn a_release_that_was_planned_but_not_sent_does_not_start_the_delay_again() {
     let is_held = [0, 10, 11].map(|second| {
         let plan = case.plan_for(&target, &key_states, Some(start + Duration::from_secs(second)));
         key_states = plan.key_states;
-        plan.decisions.iter().any(|decision| decision.hold.is_some())
+        plan.decisions.iter().any(|decision| decision.owned_after.is_some())
     });
     assert_eq!(is_held, [true, false, false]);
 }
@@ -146,4 +146,15 @@ fn a_key_that_waits_for_its_removal_is_not_won_back_from_another_rule() {
     run.target = Case::of_key(None, Some("theirs"), &[Record, Rival]).target();
     assert!(run.has_key_at(1));
     assert_eq!(&**run.target.labels.get("k").unwrap(), "theirs");
+}
+
+#[test]
+fn a_deleted_rule_remembers_nothing_of_a_target_that_it_need_not_write_again() {
+    let mut run = Run::new("k");
+    run.case.pair = Pair::Deleted;
+    assert!(run.has_key_at(0));
+    // The record is wiped, and the other rule writes the key.
+    run.target = Case::of_key(None, Some("old"), &[Rival]).target();
+    assert!(run.has_key_at(10));
+    assert!(run.key_states.is_empty(), "{:?}", run.key_states);
 }

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::plan::Request;
 
-/// The change to the one key, whether it is then held, and the problem.
+/// The change to the one key, whether it is then owned, and the problem.
 fn outcome(case: &Case) -> String {
     let plan = case.plan();
     let changes = plan.decisions.iter().filter_map(|decision| Some(format!("{:?}", decision.change?)));
-    let holds = plan.decisions.iter().filter(|decision| decision.hold.is_some()).map(|_| "held".to_owned());
-    changes.chain(holds).chain(plan.problems().map(|note| note.reason.to_string())).collect::<Vec<_>>().join(" ")
+    let all_owned = plan.decisions.iter().filter(|decision| decision.owned_after.is_some()).map(|_| "held".to_owned());
+    changes.chain(all_owned).chain(plan.problems().map(|note| note.reason.to_string())).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -83,7 +83,8 @@ fn a_controlled_pod_keeps_the_labels_that_were_not_added_by_a_rule() {
 fn an_unwanted_key_goes_by_the_request_that_harms_nothing_else() {
     for (pair, claimants, expected, request) in [
         (Pair::Found, &[Manager, Record][..], "Remove", "Apply"),
-        (Pair::Missing, &[Manager, Record, Kubectl], "Remove", "Patch"),
+        (Pair::Found, &[Manager, Record, Kubectl], "Remove", "Patch"),
+        (Pair::Missing, &[Manager, Record], "held SourceMissing", "Apply"),
         (Pair::Unmatched, &[Record], "Remove", "Patch"),
         (Pair::Deleted, &[Manager, Record, Helm], "", "Trim"),
         (Pair::Deleted, &[Manager, Record, Rival], "", "Trim"),
@@ -109,12 +110,12 @@ fn an_invalid_value_keeps_the_earlier_one() {
 }
 
 #[test]
-fn a_copy_of_an_identity_key_stays_as_it_is() {
+fn a_copy_of_an_identity_key_is_orphaned_as_it_is() {
     const ROLE: &str = "eks.amazonaws.com/role-arn";
     for (pair, on_source, on_target, claimants, expected, is_orphaned) in [
         (Pair::Found, Some("new"), None, &[][..], "", false),
-        (Pair::Found, Some("old"), Some("old"), &[Manager, Record], "held", false),
-        (Pair::Found, Some("new"), Some("old"), &[Manager, Record], "held", false),
+        (Pair::Found, Some("old"), Some("old"), &[Manager, Record], "", true),
+        (Pair::Found, Some("new"), Some("old"), &[Manager, Record], "", true),
         (Pair::Found, Some("new"), Some("old"), &[Record, Kubectl], "", true),
         (Pair::Found, Some("new"), None, &[Record], "", true),
         (Pair::Found, None, Some("old"), &[Manager, Record], "", true),

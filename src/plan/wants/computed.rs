@@ -2,14 +2,14 @@
 
 use std::cell::LazyCell;
 
-use super::{Steps, with_source};
+use super::{Steps, reads_target, with_source};
 use crate::{
-    api::ConflictPolicy,
+    api::{ConflictPolicy, MissingSourcePolicy},
     expression::Variable,
     object::{Path, Str, record::Trail},
     plan::{
         PlanInput, Slot,
-        trails::{MAX_TRAIL, Trails, step},
+        trails::{MAX_TRAIL, Trails},
         want::Want,
     },
     rule::{Context, Entry, Formula, Origin, Pairing},
@@ -19,39 +19,51 @@ use crate::{
 const ALL_SOURCES: &str = "sources";
 
 impl Steps<'_> {
+    pub(super) fn computed(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {
+        // Under `Report`, an expression that has a value without a source stays current.
+        let is_kept = self.keeps_keys
+            && self.input.rule.missing_source_policy == MissingSourcePolicy::Keep
+            && self.came_from_source(slot, key);
+        if formula.reads_sources() && (is_kept || (self.is_unknown && self.sources.is_empty())) {
+            return None;
+        }
+        let evaluate = || self.evaluate(slot, key, formula);
+        match self.once(!reads_target(formula), |known| &mut known.computed, formula.number, evaluate) {
+            Some(Want::Value { value, origin, trail }) => Some(match self.without_loop(slot, key, formula, trail) {
+                Ok(trail) => Want::Value { value, origin, trail },
+                Err(want) => want,
+            }),
+            Some(want) => Some(want),
+            None => self.has_hidden_its_input(slot, key, formula),
+        }
+    }
+
     /// An expression on `source` is evaluated for each of several, and the results are merged.
-    pub(super) fn computed(&self, slot: &Slot, key: &Str, formula: &Formula, context: Context) -> Option<Want> {
-        let evaluate = |context: Context| {
+    fn evaluate(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {
+        let context = self.context([formula].into_iter());
+        let entry = |context: Context| {
             let value = formula.text(&context.inputs, context.evaluations)?;
             Some(Entry { value, origin: Origin::Computed })
         };
-        if formula.reads_sources() && (self.is_kept(slot, key) || (self.is_unknown && self.sources.is_empty())) {
-            return None;
-        }
         let has_one_source =
             formula.expression.uses(Variable::Source) || (formula.reads_sources() && !self.input.rule.merges);
-        let want = |entry, trail: Result<Trail, Want>| {
-            self.want(slot, key, entry, trail.and_then(|trail| self.without_loop(slot, key, formula, trail)))
-        };
         if self.sources.is_empty() || !has_one_source {
             let trail = (formula.reads_sources() && !self.sources.is_empty()).then(|| ALL_SOURCES.into());
-            let computed = evaluate(context).map(|entry| want(entry, Ok(trail.into_iter().collect())));
-            return computed.or_else(|| self.has_hidden_its_input(slot, key, formula));
+            return Some(self.want(slot, key, entry(context)?, Ok(trail.into_iter().collect())));
         }
         let each = (0..self.sources.len()).filter_map(|index| {
-            let entry = evaluate(with_source(context, index))?;
-            Some(want(entry, self.computed_trail(index, slot, key, formula)))
+            let entry = entry(with_source(context, index))?;
+            Some(self.want(slot, key, entry, self.computed_trail(index, slot, key, formula)))
         });
-        let merged = each.reduce(|mut merged, want| {
+        each.reduce(|mut merged, want| {
             merged.merge(want);
             merged
-        });
-        merged.or_else(|| self.has_hidden_its_input(slot, key, formula))
+        })
     }
 
     /// A rule that has overwritten the very key that it reads can no longer see it. Removing it would lose it for good.
     fn has_hidden_its_input(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {
-        const WHY: &str = "its expression reads this same key, which it cannot see while the rule holds it; write to \
+        const WHY: &str = "its expression reads this same key, which it cannot see while the rule owns it; write to \
                            another key";
         let (rule, own) = (self.input.rule, slot.path().child(key));
         let overwrites = rule.conflict_policy == ConflictPolicy::Force || !rule.adopt.is_empty();
@@ -76,12 +88,28 @@ impl Steps<'_> {
         let has_other_rules = target.object.rule_ids().any(|id| *id != *rule.id.text);
         let on_target = named(&[Variable::Target]).filter(|(map, key)| has_other_rules && !is_hidden(map, key));
         let mut inherited: Vec<_> = on_target.filter_map(|(map, key)| of_target.inherited(&map, key)).collect();
-        for (map, key) in named(&[Variable::Sources]).filter(|_| rule.merges) {
-            let marked = (0..self.sources.len()).filter(|index| self.sources[*index].object.records().next().is_some());
-            inherited.extend(marked.filter_map(|index| self.trails(index).inherited(&map, key)));
+        let reads_marked_sources = rule.merges && !self.sources.rule_ids().is_empty();
+        if inherited.is_empty() && !reads_marked_sources {
+            return Ok(trail);
         }
-        let Some(longest) = inherited.iter().max_by_key(|trail| (trail.len(), **trail)) else { return Ok(trail) };
-        let own = step(target, Some(&slot.path().child(key)));
+        let own = target.step(Some(&slot.path().child(key)));
+        let on_sources = || {
+            let marked = (0..self.sources.len()).filter(|index| self.sources[*index].object.records().next().is_some());
+            let keys = named(&[Variable::Sources]).filter(|_| reads_marked_sources);
+            let of_key = |(map, key): (Path, &Str)| -> Vec<_> {
+                marked.clone().filter_map(|index| self.trails(index).inherited(&map, key)).collect()
+            };
+            keys.flat_map(of_key).collect::<Vec<_>>()
+        };
+        let longest_on_sources;
+        if self.memo.is_some() && !self.sources.has_come_through(&own) {
+            let find = || longest_of(&on_sources()).cloned();
+            longest_on_sources = self.once(true, |known| &mut known.longest_trails, formula.number, find);
+            inherited.extend(&longest_on_sources);
+        } else {
+            inherited.extend(on_sources());
+        }
+        let Some(longest) = longest_of(&inherited) else { return Ok(trail) };
         if inherited.iter().any(|trail| trail.contains(&own)) || longest.len() + trail.len() >= MAX_TRAIL {
             return Err(Want::Invalid(WHY.into()));
         }
@@ -105,4 +133,8 @@ impl Steps<'_> {
         }
         Ok(longest)
     }
+}
+
+fn longest_of<'a>(trails: &[&'a Trail]) -> Option<&'a Trail> {
+    trails.iter().copied().max_by_key(|trail| (trail.len(), *trail))
 }

@@ -9,19 +9,30 @@ pub const UPPER_CASE: &str = "value.upperAscii()";
 /// For `compute`.
 pub const SOURCE_AND_TIER: &str = "source.metadata.labels['k0'] + '-' + target.metadata.labels['tier']";
 
+/// The part of a mapping that gives a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Set,
+    /// It is copied, or computed.
+    Source,
+    Default,
+}
+
 /// Every key that it might give a value. `from` is the map of the source that it copies.
 pub fn keys<'a>(mapping: &'a Value, from: &'a Value) -> impl Iterator<Item = &'a String> {
     [from, &mapping["compute"], &mapping["set"], &mapping["defaults"]].into_iter().flat_map(pairs).map(|(key, _)| key)
 }
 
-pub fn value(mapping: &Value, key: &str, from: &Value, source: &Value, target: &Value) -> Option<String> {
+pub fn value(mapping: &Value, key: &str, from: &Value, source: &Value, target: &Value) -> Option<(String, Step)> {
     let literal = |step: &str| mapping[step][key].as_str().map(str::to_owned);
     let computed = || compute(mapping["compute"][key].as_str()?, source, target);
     let copied = || {
         let value = from[key].as_str().filter(|_| includes(mapping, key))?;
         Some(transform(&mapping["transform"]["value"], value))
     };
-    literal("set").or_else(computed).or_else(copied).or_else(|| literal("defaults"))
+    let set = literal("set").zip(Some(Step::Set));
+    set.or_else(|| computed().or_else(copied).zip(Some(Step::Source)))
+        .or_else(|| literal("defaults").zip(Some(Step::Default)))
 }
 
 pub fn may_write(mapping: &Value, key: &str) -> bool {

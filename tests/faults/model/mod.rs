@@ -10,10 +10,12 @@ mod limits;
 mod mapping;
 mod object;
 mod outstanding;
+mod remains;
 mod rule;
 mod scene;
 mod status;
 mod tests;
+mod wishes;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +27,7 @@ pub use mapping::{SOURCE_AND_TIER, UPPER_CASE};
 use object::text;
 pub use object::{CLUSTER, GROUP, Id, Key, Kind, NAMESPACE, Path, entries, label, set_entry};
 use outstanding::Flaw;
+use remains::Remains;
 pub use rule::SOURCE_OF_CLUSTER;
 use serde_json::Value;
 pub use status::{reason, says_synced};
@@ -43,18 +46,27 @@ pub struct Revision {
 }
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not states")]
 pub struct Model {
     removal_delay: Duration,
     objects: BTreeMap<Id, Tracked>,
+    /// Those that the test has edited since the cluster settled.
+    edited: BTreeSet<Id>,
     announced_deletion: Option<Id>,
     announced_request: Option<(Id, Value)>,
     /// What is wrong with the revision of that request, if the webhook has answered.
     lapses: Vec<String>,
     /// The flaws that no status admits to, and since when.
     unreported: BTreeMap<Flaw, Duration>,
+    /// Nothing has happened since they were looked for.
+    is_reviewed: bool,
     accounts: BTreeMap<Id, Account>,
     /// Writes that the lost history allowed may still land.
     is_restoring: bool,
+    /// In this round, any rule may be kept from a key that is offered to it.
+    pub handovers_may_fail: bool,
+    /// In this round, any rule may be refused its objects, and then adds no key at admission.
+    pub may_be_forbidden: bool,
     /// The number of the latest revision.
     pub revision: u64,
     /// The latest stamp.
@@ -66,6 +78,8 @@ pub struct Model {
     /// The edits for which the webhook answered, and those that went through without its answer.
     pub answered: u64,
     pub unanswered: u64,
+    /// Under `failurePolicy: Fail`.
+    pub refused: u64,
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +98,7 @@ struct Tracked {
     seen: BTreeSet<(Key, String)>,
     /// What `seen` was when etcd was restored.
     lost: BTreeSet<(Key, String)>,
+    remains: Remains,
 }
 
 impl Tracked {
@@ -124,6 +139,7 @@ impl Model {
     /// Forgets earlier versions, once the operator is known to have seen the present ones.
     pub fn settle(&mut self) {
         self.forget_earlier_versions();
+        self.may_be_forbidden = false;
         for tracked in self.objects.values_mut() {
             tracked.seen = entries(&tracked.now).into_iter().collect();
         }
@@ -135,18 +151,21 @@ impl Model {
         self.revision = snapshot.revision;
         (self.accounts, self.is_restoring) = (snapshot.accounts.clone(), true);
         for (id, tracked) in &mut self.objects {
-            let Tracked { now, theirs, written, removed, seen, .. } =
+            let Tracked { now, theirs, written, removed, seen, remains, .. } =
                 snapshot.objects.get(id).cloned().unwrap_or_default();
             tracked.since.push((Duration::ZERO, now.clone()));
             tracked.lost = tracked.seen.clone();
             tracked.seen.extend(seen);
+            tracked.remains = remains;
             (tracked.now, tracked.theirs, tracked.written, tracked.removed) = (now, theirs, written, removed);
         }
     }
 
     pub fn forget_earlier_versions(&mut self) {
-        self.is_restoring = false;
-        self.accounts.values_mut().for_each(|account| account.approvals.clear());
+        self.remember_remains();
+        (self.is_restoring, self.is_reviewed) = (false, false);
+        self.edited.clear();
+        self.accounts.values_mut().for_each(Account::forget_holds);
         for tracked in self.objects.values_mut() {
             tracked.settled = tracked.now.clone();
             tracked.since.clear();
@@ -154,12 +173,18 @@ impl Model {
     }
 
     pub fn observe(&mut self, revision: Revision) {
-        let Some(sent) = self.as_sent(&revision) else { return self.take_in(revision) };
+        let Some(mut sent) = self.as_sent(&revision) else { return self.take_in(revision) };
         self.judge_admission(&sent.object, &revision);
+        let (id, returned) = (revision.id.clone(), self.keep_returned_keys(&mut sent.object, &revision));
         if entries(&sent.object) != entries(&revision.object) {
             self.take_in(sent);
         }
         self.take_in(revision);
+        let target = self.objects.entry(id).or_default();
+        for key in returned {
+            target.theirs.remove(&key);
+            target.remains.may_stay_or_go(key);
+        }
     }
 
     fn take_in(&mut self, revision: Revision) {
@@ -169,6 +194,7 @@ impl Model {
             || object.is_null() && self.announced_deletion.take_if(|announced| announced == id).is_some();
         self.clock = self.clock.max(stamp.unwrap_or_default());
         self.revision = revision.number;
+        self.is_reviewed = false;
         if id.kind.is_rule() {
             self.note_status(id, object);
             self.note_hold(id, object);
@@ -185,7 +211,9 @@ impl Model {
         tracked.removed.retain(|key| !after.contains_key(key));
         tracked.seen.extend(after.clone());
         tracked.written.retain(|key| after.get(key) == before.get(key));
+        tracked.remains.unfound.retain(|key| after.contains_key(key) && (is_edit || after.get(key) == before.get(key)));
         if is_edit {
+            self.edited.insert(id.clone());
             tracked.theirs.retain(|key| after.contains_key(key));
             tracked.theirs.extend(won);
         } else {
@@ -197,6 +225,7 @@ impl Model {
             // No write that was meant for an earlier object of this name may reach this one.
             tracked.settled = object.clone();
             tracked.since.clear();
+            tracked.remains = Remains::default();
         } else if is_edit || (id.kind.is_rule() && intent(object) != intent(&tracked.now)) {
             tracked.since.push((self.clock, object.clone()));
         }
@@ -207,6 +236,10 @@ impl Model {
     fn lets_target_win(&self, kind: Kind, key: &Key) -> bool {
         let mut versions = self.rules().flat_map(|(_, rule)| rule.all_versions());
         versions.any(|rule| rule::lets_target_win(rule) && rule::may_write(rule, kind.name(), key))
+    }
+
+    pub fn rule_objects(&self) -> impl Iterator<Item = (&Id, &Value)> {
+        self.rules().map(|(id, rule)| (id, &rule.now))
     }
 
     fn rules(&self) -> impl Iterator<Item = (&Id, &Tracked)> {

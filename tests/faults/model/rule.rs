@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::mapping;
+use super::mapping::{self, Step};
 use super::object::{CLUSTER, Entries, Id, Key, Kind, NAMESPACE, Path, items, pairs, text};
 
 /// The path by which the fleet's rule pairs.
@@ -39,16 +39,60 @@ pub fn wanted(rule: &Value, source: &Value, placed: Placed) -> Entries {
     let mappings = mappings(rule).filter(|_| selects_target(rule, placed));
     let keys =
         mappings.flat_map(|(path, it)| mapping::keys(it, copied_map(source, path)).map(move |key| (path, key.clone())));
-    keys.filter_map(|key| wanted_value(rule, source, placed, &key).map(|value| (key, value))).collect()
+    keys.filter_map(|key| wanted_value(rule, source, placed, &key).map(|(value, _)| (key, value))).collect()
 }
 
-pub fn wanted_value(rule: &Value, source: &Value, placed: Placed, (path, key): &Key) -> Option<String> {
-    if !rule["metadata"]["deletionTimestamp"].is_null() || !selects_target(rule, placed) {
+pub fn wanted_value(rule: &Value, source: &Value, placed: Placed, (path, key): &Key) -> Option<(String, Step)> {
+    if is_deleted(rule) || !selects_target(rule, placed) {
         return None;
     }
-    let source = if selects(&rule["spec"]["source"], source, placed.namespace) { source } else { &Value::Null };
+    let source = paired(rule, source, placed);
     let (_, steps) = mappings(rule).find(|(to, _)| to == path)?;
     mapping::value(steps, key, copied_map(source, *path), source, placed.target)
+}
+
+/// The source, or null unless the rule selects both it and the target.
+pub fn paired<'a>(rule: &Value, source: &'a Value, placed: Placed) -> &'a Value {
+    let is_paired = selects(&rule["spec"]["source"], source, placed.namespace) && selects_target(rule, placed);
+    if is_paired { source } else { &Value::Null }
+}
+
+/// Whether the target lacks its source, and is to keep what it had from one for this key.
+pub fn keeps(rule: &Value, source: &Value, placed: Placed, key: &Key) -> bool {
+    may_write(rule, text(&placed.target["kind"]), key) && misses_source(rule, source, placed)
+}
+
+fn misses_source(rule: &Value, source: &Value, placed: Placed) -> bool {
+    rule["spec"]["source"].is_object()
+        && rule["spec"]["missingSourcePolicy"] != "Ignore"
+        && !is_deleted(rule)
+        && !selects(&rule["spec"]["source"], source, placed.namespace)
+        && selects_target(rule, placed)
+}
+
+pub fn reports_missing_sources(rule: &Value) -> bool {
+    rule["spec"]["missingSourcePolicy"].as_str().is_none_or(|policy| policy == "Report")
+}
+
+pub fn is_deleted(rule: &Value) -> bool {
+    !rule["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn cleans_up(rule: &Value) -> bool {
+    rule["spec"]["deletionPolicy"] == "Remove"
+}
+
+/// Whether this version leaves every key as it is. So does a rule that does not exist.
+pub fn orphans(rule: &Value) -> bool {
+    rule.is_null() || (is_deleted(rule) && !cleans_up(rule))
+}
+
+pub fn forces(rule: &Value) -> bool {
+    rule["spec"]["conflictPolicy"] == "Force"
+}
+
+pub fn default<'a>(rule: &'a Value, (path, key): &Key) -> Option<&'a str> {
+    mappings(rule).find(|(to, _)| to == path)?.1["defaults"][key].as_str()
 }
 
 fn copied_map(source: &Value, to: Path) -> &Value {

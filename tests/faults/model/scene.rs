@@ -8,6 +8,19 @@ use super::object::pairs;
 use super::{Id, Kind, Model, Revision, STAMP, label, set_entry};
 use crate::support::yaml;
 
+/// What happens, and a part of the expected verdict.
+pub type Case = (&'static str, Option<&'static str>, fn(&mut Scene));
+
+/// Plays each history in a scene of its own.
+pub fn check(start: impl Fn() -> Scene, cases: &[Case]) {
+    for (name, verdict, history) in cases {
+        println!("{name}");
+        let mut scene = start();
+        history(&mut scene);
+        scene.assert_verdict(*verdict);
+    }
+}
+
 /// A settled cluster in which a rule has copied `k0` to a target that has `k1` of its own.
 pub struct Scene {
     pub model: Model,
@@ -42,13 +55,25 @@ impl Scene {
 
     /// Replaces these fields of the rule's spec, and lets the cluster settle.
     pub fn with_spec(mut self, fields: &str) -> Self {
+        self.edit_spec(fields);
+        self.model.settle();
+        self
+    }
+
+    pub fn edit_spec(&mut self, fields: &str) {
         let mut rule = self.model.object(&id(Kind::Rule)).clone();
         for (field, value) in pairs(&yaml(fields)) {
             rule["spec"][field] = value.clone();
         }
         self.edit(Kind::Rule, rule);
-        self.model.settle();
-        self
+    }
+
+    /// By way of its finalizer.
+    pub fn delete_rule(&mut self) {
+        let mut rule = self.model.object(&id(Kind::Rule)).clone();
+        rule["metadata"]["deletionTimestamp"] = json!("now");
+        self.observe(Kind::Rule, rule);
+        self.observe(Kind::Rule, Value::Null);
     }
 
     pub fn report(&mut self, status: &str) {

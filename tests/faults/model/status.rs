@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::object::{items, text};
-use super::{Id, Model};
+use super::{Flaw, Id, Model};
 
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -27,14 +27,16 @@ pub fn says_synced(rule: &Value) -> bool {
 impl Model {
     /// A flaw counts from the first review that finds it.
     pub fn review_statuses(&mut self, now: Duration) {
-        let unreported = self
-            .flaws()
-            .filter(|flaw| !flaw.suspects.is_empty() && flaw.suspects.iter().all(|id| says_synced(self.object(id))));
-        let unreported = unreported.map(|flaw| {
-            let since = self.unreported.get(&flaw).copied().unwrap_or(now);
-            (flaw, since)
-        });
-        self.unreported = unreported.collect();
+        if !self.is_reviewed {
+            let is_unreported =
+                |flaw: &Flaw| !flaw.suspects.is_empty() && flaw.suspects.iter().all(|id| says_synced(self.object(id)));
+            let unreported = self.flaws().filter(is_unreported).map(|flaw| {
+                let since = self.unreported.get(&flaw).copied().unwrap_or(now);
+                (flaw, since)
+            });
+            self.unreported = unreported.collect();
+            self.is_reviewed = true;
+        }
         for (flaw, _) in self.unreported.iter().filter(|(_, since)| **since + GRACE <= now) {
             self.violations.push(format!("{:?} said Synced for {GRACE:?} while {}", flaw.suspects, flaw.what));
         }
@@ -43,6 +45,7 @@ impl Model {
     /// Starts the 30 s again. Without a leader, or without an API server, nobody can correct a status.
     pub fn excuse_statuses(&mut self) {
         self.unreported.clear();
+        self.is_reviewed = false;
     }
 
     /// A rule may admit to a flaw between two reviews.

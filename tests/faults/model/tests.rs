@@ -252,6 +252,7 @@ fn a_default_stands_in_only_for_a_key_that_the_source_lacks() {
     for (source_has, verdict) in [(None, None), (Some("x"), Some("which no rule wanted"))] {
         let mut scene = Scene::new("Report").with_spec("{labels: {include: [k*], defaults: {k0: fallback}}}");
         scene.edit_label(Kind::Source, "k0", source_has);
+        scene.now += Duration::from_secs(10);
         scene.write("k0", Some("fallback"));
         scene.assert_verdict(verdict);
         assert_eq!(scene.model.outstanding().is_empty(), verdict.is_none());

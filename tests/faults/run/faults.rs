@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Run;
 use crate::heartbeat::Heartbeat;
 use crate::model::{Id, Kind, label, reason};
-use crate::script::{Edit, Fault, LastingFault, Right};
+use crate::script::{Edit, Fault, LastingFault, Report, Right};
 use crate::support::{Traffic, WatchMishap};
 
 /// More than a round makes, so that a watch from the lost history stays silent.
@@ -64,7 +64,13 @@ impl Run<'_> {
                 self.proxy.set_latency(*latency);
                 self.slow_since = Instant::now();
             }
+            LastingFault::CutOffReplica => self.replicas.cut_off(),
             LastingFault::BusyTarget(target) => self.heartbeat = Some(Heartbeat::start(self.test, target)),
+            LastingFault::RestartWithout(cluster, outage) => {
+                self.editor.fleet.begin_outage(cluster, *outage);
+                self.replicas.kill_all();
+                self.history.model.lock().excuse_statuses();
+            }
         }
     }
 
@@ -82,12 +88,25 @@ impl Run<'_> {
                 self.proxy.set_latency(Duration::ZERO);
                 self.tally.count("", fault);
             }
+            LastingFault::CutOffReplica => {
+                self.replicas.end_cut_off();
+                self.tally.count("", fault);
+            }
             LastingFault::BusyTarget(_) => {
                 if self.heartbeat.take().is_some_and(Heartbeat::stop) {
                     self.tally.count("", fault);
                 }
             }
+            LastingFault::RestartWithout(cluster, outage) => {
+                if self.editor.fleet.end_outage(cluster) {
+                    self.tally.count("RestartWithOneCluster", outage);
+                }
+            }
         }
+    }
+
+    pub(super) fn await_report(&mut self, id: &Id, report: Report) {
+        self.wait_for(&format!("{id:?} to report {report:?}"), |model| report.is_made_by(model.object(id)));
     }
 
     pub(super) fn snapshot_etcd(&mut self) {

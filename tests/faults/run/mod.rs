@@ -15,7 +15,7 @@ use crate::history::History;
 use crate::model::{Kind, Model, NAMESPACE, STAMP};
 use crate::replicas::Replicas;
 use crate::script::{Edit, STAGE, Script, Step, cluster_secrets};
-use crate::support::{PlaneOptions, Proxy, Test, eventually, poll};
+use crate::support::{Balancer, PlaneOptions, Proxy, Test, eventually, poll};
 use crate::tally::Tally;
 use crate::webhook_calls::WebhookCalls;
 
@@ -41,13 +41,14 @@ pub fn seed(seed: u64, last_quiet: Option<Duration>) -> Tally {
     let proxy = Proxy::start(&accounts.operator.kubeconfig);
     proxy.use_small_pages();
     let fleet = Fleet::start(&test, cluster_secrets());
+    let balancer = &Balancer::start();
     let mut run = Run {
         seed,
         test: &test,
         history: &history,
         proxy: &proxy,
-        editor: Editor { api: &test, history: &history, fleet: &fleet, webhook_calls: &webhook_calls },
-        replicas: Replicas::start(&test, &proxy.kubeconfig),
+        editor: Editor { api: &test, history: &history, fleet: &fleet, webhook_calls: &webhook_calls, balancer },
+        replicas: Replicas::start(&test, &proxy.kubeconfig, balancer),
         accounts,
         heartbeat: None,
         slow_since: Instant::now(),
@@ -74,9 +75,7 @@ pub fn seed(seed: u64, last_quiet: Option<Duration>) -> Tally {
     assert!(!run.replicas.logs().contains("panicked"), "an operator panicked");
 
     let model = history.model.lock();
-    let mut tally = run.tally.clone();
-    (tally.revisions, tally.removals, tally.approvals) = (model.operator_revisions, model.removals, model.approvals);
-    (tally.answered, tally.unanswered) = (model.answered, model.unanswered);
+    let tally = run.tally.with_counts_of(&model);
     println!("seed {seed}: {tally}");
     assert!(tally.fault_count() > 0 && tally.removals > 0, "the run tried nothing");
     assert!(tally.approvals > 0, "nothing was held");
@@ -118,6 +117,7 @@ impl Run<'_> {
             Step::Begin(fault) => self.begin(fault),
             Step::End(fault) => self.end(fault),
             Step::Snapshot => self.snapshot_etcd(),
+            Step::Await(rule, report) => self.await_report(rule, *report),
         }
     }
 

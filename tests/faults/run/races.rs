@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::Run;
-use crate::editor::barrier;
 use crate::heartbeat::Heartbeat;
 use crate::model::{HEARTBEAT, Model, entries, label, reason, says_synced};
-use crate::script::Edit;
+use crate::script::{Edit, barrier};
 use crate::support::{Mishap, Traffic};
 
 /// Several heartbeats long.

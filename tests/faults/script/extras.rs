@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::dice::{Dice, KEYS, LOCAL_TARGETS, RULES, SOURCES, TARGETS_PER_KIND, TIERS, VALUES, object, selection};
 use super::{Edit, Fault, LastingFault, ROUNDS, Right, Round, Script, Step, at_once};
-use crate::accounts::REMOTE;
 use crate::model::{Id, Kind, Path, label};
 
+/// The name of the kubeconfig Secret that a rule names.
+pub const REMOTE: &str = "remote";
 /// The label of the Namespace that the `namespaceSelector` wants to be `live`.
 pub const STAGE: &str = "stage";
 
@@ -19,7 +20,7 @@ pub const RACES: [Fault; 3] = [Fault::FailLastWrite, Fault::OvertakeWrite, Fault
 const EDITS_PER_ROUND: usize = 12;
 const GIZMOS: usize = 3;
 /// How many steps a lasting fault goes on for.
-const SPAN: usize = 10;
+pub const SPAN: usize = 10;
 /// Two such requests in a row take longer than a renewal of the Lease may.
 const VERY_SLOW: Duration = Duration::from_millis(1600);
 

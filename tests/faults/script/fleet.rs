@@ -3,14 +3,14 @@
 //! A cluster that comes back deselected is cleaned only if the operator has missed its absence. So in one round, a
 //! cluster either leaves and joins, or is deselected and selected.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::dice::{Dice, SOURCES, object, selection};
 use super::{ClusterEvent, Edit, Fault, ROUNDS, Round, Script, Step, at_once, place_of_restore};
 use crate::model::{CLUSTER, Id, Kind, NAMESPACE, Path, SOURCE_OF_CLUSTER, label};
 
-const CLUSTERS: usize = 3;
-const UNITS: usize = 2 * CLUSTERS;
+pub const CLUSTERS: usize = 3;
+pub const UNITS: usize = 2 * CLUSTERS;
 const EDITS_PER_ROUND: usize = 6;
 const EVENTS_PER_ROUND: usize = 4;
 /// The label of a Secret that the rule wants to be `yes`.
@@ -74,7 +74,7 @@ fn source_name(dice: &mut Dice) -> String {
     object(Kind::Source, dice.rng.usize(..SOURCES)).name
 }
 
-fn join(dice: &mut Dice, cluster: usize) -> Edit {
+pub fn join(dice: &mut Dice, cluster: usize) -> Edit {
     let labels = vec![(label(MEMBER), "yes".to_owned()), (label("source"), source_name(dice))];
     Edit::Join(object(Kind::Secret, cluster), labels)
 }
@@ -83,7 +83,7 @@ fn select(cluster: usize, value: &str) -> Edit {
     Edit::Set(object(Kind::Secret, cluster), label(MEMBER), value.to_owned())
 }
 
-fn new_unit(dice: &mut Dice, number: usize) -> Edit {
+pub fn new_unit(dice: &mut Dice, number: usize) -> Edit {
     let entries = vec![
         (label(CLUSTER), object(Kind::Secret, number % CLUSTERS).name),
         (dice.key([Path::Labels]), "theirs".to_owned()),
@@ -103,14 +103,19 @@ fn edit(dice: &mut Dice) -> Edit {
     }
 }
 
-/// Its keys never change: one that it dropped while a cluster was away would stay there.
-fn rule(dice: &mut Dice) -> Edit {
+/// Those of every cluster that is selected.
+pub fn units() -> Value {
     let mut units = selection(Kind::Unit);
     let selector = json!({"matchLabels": {MEMBER: "yes"}});
     units["kubeConfig"] = json!({"secretSelector": {"namespace": NAMESPACE, "selector": selector}});
+    units
+}
+
+/// Its keys never change: one that it dropped while a cluster was away would stay there.
+fn rule(dice: &mut Dice) -> Edit {
     let spec = json!({
         "source": selection(Kind::Source),
-        "targets": [units],
+        "targets": [units()],
         "match": {"by": "Fields", "fields": [{"source": "metadata.name", "target": SOURCE_OF_CLUSTER}]},
         "labels": {"include": ["k*"], "set": {"in-fleet": "yes"}},
         "conflictPolicy": dice.pick(["Report", "Yield", "Force"]),

@@ -17,11 +17,7 @@ const KEYS: [&str; 3] = ["limited0", "limited1", "limited2"];
 const PATHS: [Path; 2] = [Path::Labels, Path::Annotations];
 
 pub fn add_to(script: &mut Script, dice: &mut Dice) {
-    let in_rounds = script.rounds.iter_mut().flatten().filter_map(|(_, step)| match step {
-        Step::Edit(edit) => Some(edit),
-        _ => None,
-    });
-    for edit in script.setup.iter_mut().chain(in_rounds) {
+    for edit in script.edits_mut() {
         if let Edit::Recreate(Id { kind: Kind::Source, .. }, entries) = edit {
             let keys = PATHS.into_iter().flat_map(|path| KEYS.map(|key| (path, key.to_owned())));
             entries.extend(keys.map(|key| (key, dice.text(VALUES))));
@@ -90,6 +86,7 @@ fn rule(dice: &Dice, path: Path, keys: &[&str]) -> Edit {
             "limits": {"removals": "20%", "changes": "25%"},
         })
     };
+    spec["deletionPolicy"] = json!("Remove");
     spec["source"] = selection(Kind::Source);
     spec["targets"] = json!(LOCAL_TARGETS.map(selection));
     spec["removalDelay"] = json!(format!("{}s", dice.removal_delay.as_secs()));

@@ -1,9 +1,14 @@
 //! The edits and faults of a run, drawn from its seed alone.
 
+mod admission;
+mod defaults;
 mod dice;
+mod edits;
 mod extras;
 mod fleet;
 mod limits;
+mod options;
+mod outages;
 mod values;
 
 use std::time::Duration;
@@ -11,11 +16,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::Value;
 
-use crate::model::{Id, Key, Kind};
+use crate::model::{Id, Key, Kind, reason, unapproved_hold};
 use crate::support::{Mishap, Traffic, WatchMishap};
 use dice::Dice;
-pub use extras::STAGE;
+pub use edits::{barrier, barrier_spec};
+pub use extras::{REMOTE, STAGE};
 pub use fleet::cluster_secrets;
+#[allow(unused_imports, reason = "the simulator and the fault test each use a part")]
+pub use {dice::selection, edits::blank, fleet::units};
 
 const ROUNDS: usize = 3;
 const EDITS_PER_ROUND: usize = 40;
@@ -109,6 +117,40 @@ pub enum LastingFault {
     Revoked(Right),
     SlowServer(Duration),
     BusyTarget(Id),
+    /// Both replicas are killed, and their successors start while the cluster of this Secret is out.
+    RestartWithout(Id, Outage),
+    /// A standby that hears nothing more from the API server answers every review.
+    CutOffReplica,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Outage {
+    /// It cuts every request off.
+    Down,
+    /// It answers each only once the outage is over.
+    Silent,
+}
+
+/// What a step waits for a rule's status to show.
+#[derive(Clone, Copy, Debug)]
+pub enum Report {
+    /// An unapproved one, on the removals of so many targets.
+    Hold(usize),
+    UnavailableCluster,
+    Synced,
+    /// The rule itself has gone.
+    Nothing,
+}
+
+impl Report {
+    pub fn is_made_by(self, rule: &Value) -> bool {
+        match self {
+            Self::Hold(targets) => unapproved_hold(rule).is_some() && rule["status"]["hold"]["removals"] == targets,
+            Self::UnavailableCluster => rule["status"]["clusters"]["unavailable"] == 1,
+            Self::Synced => matches!(reason(rule), Some("Synced" | "NoTargets")),
+            Self::Nothing => rule.is_null(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -139,6 +181,7 @@ pub enum Step {
     Begin(LastingFault),
     End(LastingFault),
     Snapshot,
+    Await(Id, Report),
 }
 
 /// Each step comes with the pause before it.
@@ -173,7 +216,19 @@ impl Script {
         limits::add_to(&mut script, &mut Dice { rng: Rng::with_seed(seed.rotate_left(32)), removal_delay });
         values::add_to(&mut script, &mut Dice { rng: Rng::with_seed(seed.rotate_left(16)), removal_delay });
         fleet::add_to(&mut script, &mut Dice { rng: Rng::with_seed(seed.rotate_left(48)), removal_delay });
+        defaults::add_to(&mut script, &mut Dice { rng: Rng::with_seed(seed.rotate_left(8)), removal_delay });
+        outages::add_to(&mut script, seed, &mut Dice { rng: Rng::with_seed(seed.rotate_left(24)), removal_delay });
+        admission::add_to(&mut script, seed, &mut Dice { rng: Rng::with_seed(seed.rotate_left(40)), removal_delay });
+        options::add_to(&mut script, seed);
         script
+    }
+
+    fn edits_mut(&mut self) -> impl Iterator<Item = &mut Edit> {
+        let in_rounds = self.rounds.iter_mut().flatten().filter_map(|(_, step)| match step {
+            Step::Edit(edit) => Some(edit),
+            _ => None,
+        });
+        self.setup.iter_mut().chain(in_rounds)
     }
 }
 

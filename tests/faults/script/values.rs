@@ -1,5 +1,5 @@
 //! Two rules on the kind that the webhook sees. One copies, and always has admission. The other has `TargetWins`,
-//! defaults and expressions, and has admission in some of its versions.
+//! defaults and expressions, and has only the default guard in some of its versions.
 //!
 //! They share their sources with the other rules, and no key with each other.
 
@@ -78,6 +78,8 @@ fn guarding_rule(dice: &mut Dice) -> Edit {
         "annotations": {"include": GUARDED},
         "conflictPolicy": dice.pick(["Report", "Force"]),
         "admission": {},
+        // So that a target that is unpaired has keys that wait for their removal.
+        "missingSourcePolicy": "Ignore",
     });
     rule("guarding", spec, dice)
 }

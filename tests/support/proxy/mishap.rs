@@ -29,6 +29,8 @@ pub enum Mishap {
     CutAfter,
     /// The answer ends in the middle of its body.
     CutHalfway,
+    /// The answer never ends, and has no line break.
+    Endless,
     /// The request arrives late, even if its sender is dead by then.
     StallBefore(Duration),
     StallAfter(Duration),
@@ -60,6 +62,7 @@ pub async fn suffer(mishap: Mishap, forward: impl Future<Output = Answer>) -> An
             let end = stream::once(sleep(Duration::from_millis(10))).map(|()| Err(cut()));
             Ok(Response::from_parts(head, Body::from_stream(half.chain(end))))
         }
+        Mishap::Endless => forward.await.map(|_| endless()),
         Mishap::StallBefore(time) => {
             sleep(time).await;
             forward.await
@@ -74,11 +77,13 @@ pub async fn suffer(mishap: Mishap, forward: impl Future<Output = Answer>) -> An
 
 /// Passes on a watch in whole lines, so that an event of the proxy's own fits in between.
 pub fn disturbable(events: Body, mishaps: UnboundedReceiver<WatchMishap>) -> Body {
+    const LONGEST_LINE: usize = 2 << 20;
     let start = Some((events.into_data_stream(), mishaps, BytesMut::new()));
     Body::from_stream(stream::unfold(start, |open| async move {
         let (mut events, mut mishaps, mut pending) = open?;
         loop {
             tokio::select! {
+                biased;
                 Some(mishap) = mishaps.recv() => match mishap {
                     WatchMishap::Stall(time) => sleep(time).await,
                     WatchMishap::End => return None,
@@ -90,8 +95,11 @@ pub fn disturbable(events: Body, mishaps: UnboundedReceiver<WatchMishap>) -> Bod
                 },
                 chunk = events.next() => {
                     let Ok(chunk) = chunk? else { return Some((Err(cut()), None)) };
-                    pending.extend(chunk);
-                    if let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') {
+                    pending.extend_from_slice(&chunk);
+                    if pending.len() > LONGEST_LINE {
+                        return Some((Ok(pending.split().freeze()), Some((events, mishaps, pending))));
+                    }
+                    if let Some(end) = memchr::memrchr(b'\n', &pending) {
                         return Some((Ok(pending.split_to(end + 1).freeze()), Some((events, mishaps, pending))));
                     }
                 }
@@ -121,6 +129,11 @@ fn throttled(seconds: u64) -> Response<Body> {
     let mut response = refusal(429, "TooManyRequests");
     response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(seconds));
     response
+}
+
+pub fn endless() -> Response<Body> {
+    static SPACES: [u8; 16_000] = [b' '; 16_000];
+    Response::new(Body::from_stream(stream::repeat_with(|| io::Result::Ok(Bytes::from_static(&SPACES)))))
 }
 
 fn cut() -> io::Error {

@@ -39,7 +39,7 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    pub(super) fn new<B>(request: &Request<B>) -> Self {
+    pub fn new<B>(request: &Request<B>) -> Self {
         let parts: Vec<_> = request.uri().path().split('/').skip(1).collect();
         let within_group = match parts.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,
@@ -59,6 +59,7 @@ impl Arrival {
     pub fn is(&self, traffic: Traffic) -> bool {
         let is_write = self.method != Method::GET;
         let is_rule = matches!(self.resource.as_str(), "clustersyncrules" | "syncrules");
+        let stores = is_write && self.parameter("dryRun").is_none();
         let reads = |resource| !is_write && self.resource == resource;
         let lists = |resource| reads(resource) && self.name.is_empty() && !self.is_watch();
         let (is_continued, is_probe) = (self.parameter("continue").is_some(), self.parameter("limit") == Some("1"));
@@ -67,9 +68,9 @@ impl Arrival {
             Traffic::TargetWrites => {
                 let is_aside =
                     matches!(self.resource.as_str(), "leases" | "events") || self.resource.ends_with("reviews");
-                is_write && !is_rule && !is_aside
+                stores && !is_rule && !is_aside
             }
-            Traffic::RuleWrites => is_write && is_rule,
+            Traffic::RuleWrites => stores && is_rule,
             Traffic::Lease => self.resource == "leases",
             Traffic::Writes(resource) => is_write && self.resource == resource,
             Traffic::Gets(resource) => reads(resource) && !self.name.is_empty(),
@@ -90,7 +91,7 @@ impl Arrival {
         self.answer.map(|(code, _)| code)
     }
 
-    pub(super) fn is_watch(&self) -> bool {
+    pub fn is_watch(&self) -> bool {
         matches!(self.parameter("watch"), Some("true" | "1"))
     }
 }

@@ -14,6 +14,10 @@ impl Scene {
         Self::new(policy).with_spec("{admission: {}, labels: {include: [k*], set: {fixed: x}}}")
     }
 
+    fn failing_closed() -> Self {
+        Self::guarded("Report").with_spec("{admission: {failurePolicy: Fail}}")
+    }
+
     /// Someone changes a label of the target, and the webhook amends that.
     fn request(&mut self, (key, value): Change, amendments: &[Change], has_failed_open: bool) {
         let mut object = self.model.object(&id(Kind::Widget)).clone();
@@ -60,7 +64,7 @@ fn a_key_that_waits_for_its_removal_is_neither_let_go_nor_removed_at_admission()
     scene.request(("k0", None), &[], false);
     scene.assert_verdict(Some("passed admission"));
 
-    let mut scene = Scene::new("Report");
+    let mut scene = Scene::new("Report").with_spec("{admission: {operations: []}}");
     scene.edit_label(Kind::Source, "k0", None);
     scene.wait(10);
     scene.request(("k2", None), &[("k0", None)], false);
@@ -68,9 +72,21 @@ fn a_key_that_waits_for_its_removal_is_neither_let_go_nor_removed_at_admission()
 }
 
 #[test]
-fn a_new_object_has_its_literal_keys() {
+fn a_rule_without_options_is_guarded_and_under_fail_no_failed_call_excuses_a_lost_key() {
+    for (mut scene, has_failed_open, verdict) in [
+        (Scene::new("Report"), false, Some("passed admission")),
+        (Scene::new("Report").with_spec("{admission: {operations: []}}"), false, None),
+        (Scene::failing_closed(), true, Some("passed admission")),
+    ] {
+        scene.request(("k0", None), &[], has_failed_open);
+        scene.assert_verdict(verdict);
+    }
+}
+
+#[test]
+fn under_fail_a_new_object_has_its_literal_keys() {
     for (amendments, verdict) in [(&[("fixed", Some("x"))][..], None), (&[], Some("was created without"))] {
-        let mut scene = Scene::guarded("Report");
+        let mut scene = Scene::failing_closed();
         scene.delete(Kind::Widget);
         scene.request(("k1", Some("own")), amendments, false);
         scene.assert_verdict(verdict);

@@ -5,15 +5,17 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{APPROVE, WINDOW};
-use crate::model::scene::{Scene, id};
+use crate::model::scene::{self, Case, Scene, id};
 use crate::model::{Id, Kind, Revision, STAMP, label, set_entry};
+use crate::support::yaml;
 
 const TARGETS: [&str; 4] = ["b", "c", "d", "e"];
 const REMOVALS: Option<&str> = Some("passed limits.removals");
 const CHANGES: Option<&str> = Some("passed limits.changes");
-
-/// What happens, and a part of the expected verdict.
-type Case = (&'static str, Option<&'static str>, fn(&mut Scene));
+const ACCIDENT: Option<&str> = Some("for an edit or a re-created source");
+const HELD: Option<&str> = Some("the hold h1 of ClusterSyncRule/a was about it");
+const WITHOUT_K0: &str = "{labels: {include: [k1]}}";
+const WITH_DEFAULT: &str = "{labels: {include: [k*], defaults: {k0: fallback}}}";
 
 impl Scene {
     /// Four more targets have `k0` and `k1`. Two may lose a key, which is 30% rounded up, and one may get a new value.
@@ -64,6 +66,25 @@ impl Scene {
         self.report(&format!("{{hold: {{id: {hold}, keys: [{{action: {action}, path: metadata.labels, key: k0}}]}}}}"));
     }
 
+    /// A hold on the removal of `k0` from so many targets.
+    fn hold_removals(&mut self, targets: usize) {
+        let keys = "[{action: Remove, path: metadata.labels, key: k0}]";
+        self.report(&format!("{{hold: {{id: h1, removals: {targets}, keys: {keys}}}}}"));
+    }
+
+    /// Deletes the source if it is there, creates another with `k1` and these labels, and waits out the delay.
+    fn recreate_source(&mut self, labels: &str) {
+        self.delete(Kind::Source);
+        let source = format!("{{kind: Source, metadata: {{name: a, uid: new, labels: {{k1: x, {labels}}}}}}}");
+        self.edit(Kind::Source, yaml(source));
+        self.now += Duration::from_secs(10);
+    }
+
+    fn mistype(&mut self, fields: &str) {
+        self.edit_spec(fields);
+        self.now += Duration::from_secs(10);
+    }
+
     fn approve(&mut self, hold: &str) {
         let mut rule = self.model.object(&id(Kind::Rule)).clone();
         rule["metadata"]["annotations"][APPROVE] = json!(hold);
@@ -78,12 +99,7 @@ impl Scene {
 }
 
 fn check(cases: &[Case]) {
-    for (name, verdict, history) in cases {
-        println!("{name}");
-        let mut scene = Scene::limited();
-        history(&mut scene);
-        scene.assert_verdict(*verdict);
-    }
+    scene::check(Scene::limited, cases);
 }
 
 #[test]
@@ -193,4 +209,160 @@ fn only_a_hold_that_still_has_a_cause_awaits_approval() {
     assert_eq!(scene.model.awaiting_approval(), [id(Kind::Rule)]);
     scene.approve("h1");
     assert_eq!(scene.model.awaiting_approval(), []);
+}
+
+#[test]
+fn a_hold_on_a_key_that_may_be_an_orphan_awaits_approval() {
+    let mut scene = Scene::new("Report");
+    let rule = scene.model.object(&id(Kind::Rule)).clone();
+    scene.delete_rule();
+    scene.edit(Kind::Rule, rule);
+    scene.write("applied.metasync.dev/a", Some("{}"));
+    scene.hold_removals(1);
+    assert_eq!(scene.model.awaiting_approval(), []);
+    scene.cause("k0", None);
+    assert_eq!(scene.model.awaiting_approval(), [id(Kind::Rule)]);
+}
+
+#[test]
+fn the_default_limit_is_ten_targets_or_a_quarter() {
+    for (spec, targets, losing, verdict) in [
+        ("{}", 12, 10, None),
+        ("{}", 12, 11, REMOVALS),
+        ("{}", 47, 12, None),
+        ("{}", 47, 13, REMOVALS),
+        ("{limits: {removals: unlimited}}", 12, 12, None),
+    ] {
+        let mut scene = Scene::new("Report").with_spec(spec);
+        let names: Vec<_> = (0..targets).map(|number| format!("t{number}")).collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        for name in &names {
+            scene.put(name, "k0", None, true);
+        }
+        scene.carry_out("k0", Some("x"), &names);
+        scene.model.settle();
+        scene.lose("k0", Some("y"), &names);
+        scene.lose("k0", None, &names[..losing]);
+        scene.assert_verdict(verdict);
+    }
+}
+
+#[test]
+fn without_options_an_edit_or_a_recreated_source_removes_nothing_unapproved() {
+    let cases: [Case; 11] = [
+        ("an edit", ACCIDENT, |scene| scene.mistype(WITHOUT_K0)),
+        ("an edit of the targets", ACCIDENT, |scene| scene.mistype("{targets: [{kind: Widget, name: b}]}")),
+        ("an edit, approved", None, |scene| {
+            scene.mistype(WITHOUT_K0);
+            scene.hold_removals(1);
+            scene.approve("h1");
+        }),
+        ("an edit under a limit of its own", None, |scene| {
+            scene.mistype("{labels: {include: [k1]}, limits: {removals: 1}}");
+        }),
+        ("the source drops it before an edit", None, |scene| {
+            scene.cause("k0", None);
+            scene.mistype(WITHOUT_K0);
+        }),
+        ("the source drops it after a harmless edit", None, |scene| {
+            scene.mistype("{labels: {include: [k0]}}");
+            scene.cause("k0", None);
+        }),
+        ("a re-created source", ACCIDENT, |scene| scene.recreate_source("")),
+        ("a source that comes back a round later", ACCIDENT, |scene| {
+            scene.delete(Kind::Source);
+            scene.model.settle();
+            scene.recreate_source("");
+        }),
+        ("a re-created source, approved", None, |scene| {
+            scene.recreate_source("");
+            scene.hold_removals(1);
+            scene.approve("h1");
+        }),
+        ("a re-created source that drops it later", None, |scene| {
+            scene.recreate_source("k0: x");
+            scene.cause("k0", None);
+        }),
+        ("a source of another name", None, |scene| {
+            scene.edit_label(Kind::Widget, "source", Some("a"));
+            scene.edit_spec("{source: {kind: Source}, match: {by: Fields}}");
+            scene.model.settle();
+            let mut object = yaml("{kind: Source, metadata: {name: b, uid: other}}");
+            scene.stamp(&mut object);
+            scene.model.observe(Revision { id: Id::new(Kind::Source, "b"), number: 7, object, seen_at: scene.now });
+            scene.edit_label(Kind::Widget, "source", Some("b"));
+            scene.now += Duration::from_secs(10);
+        }),
+    ];
+    for (name, verdict, history) in cases {
+        println!("{name}");
+        let mut scene = Scene::new("Report");
+        history(&mut scene);
+        scene.write("k0", None);
+        scene.assert_verdict(verdict);
+    }
+}
+
+#[test]
+fn a_fall_back_to_a_default_is_a_removal() {
+    let cases: [Case; 5] = [
+        ("within the limit of removals", None, |scene| {
+            scene.cause("k0", None);
+            scene.carry_out("k0", Some("fallback"), &["b", "c"]);
+        }),
+        ("past it", REMOVALS, |scene| {
+            scene.cause("k0", None);
+            scene.carry_out("k0", Some("fallback"), &["b", "c", "d"]);
+        }),
+        ("too early", Some("before the removal delay"), |scene| {
+            scene.edit_label(Kind::Source, "k0", None);
+            scene.write("k0", Some("fallback"));
+        }),
+        ("one default for another", CHANGES, |scene| {
+            scene.cause("k0", None);
+            scene.carry_out("k0", Some("fallback"), &["b", "c"]);
+            scene.edit_spec("{labels: {include: [k*], defaults: {k0: other}}}");
+            scene.carry_out("k0", Some("other"), &["b", "c"]);
+        }),
+        ("for a re-created source, without options", ACCIDENT, |scene| {
+            *scene = Scene::new("Report").with_spec(WITH_DEFAULT);
+            scene.recreate_source("");
+            scene.write("k0", Some("fallback"));
+        }),
+    ];
+    scene::check(|| Scene::limited().with_spec(WITH_DEFAULT), &cases);
+}
+
+#[test]
+fn a_cause_is_held_whole() {
+    let cases: [Case; 7] = [
+        ("while the hold stands", HELD, |_| {}),
+        ("after the status has dropped it", HELD, |scene| scene.report("{}")),
+        ("after the hold has shrunk to the targets in view", HELD, |scene| scene.hold_removals(3)),
+        ("after an addition", HELD, |scene| scene.cause("k2", Some("x"))),
+        ("approved", None, |scene| scene.approve("h1")),
+        ("the cause has shrunk", None, |scene| {
+            for target in ["c", "d", "e"] {
+                scene.put(target, "k0", None, true);
+            }
+        }),
+        ("the cause was undone, and another came", None, |scene| {
+            scene.cause("k0", Some("x"));
+            scene.cause("k0", None);
+        }),
+    ];
+    for (name, verdict, history) in cases {
+        println!("{name}");
+        let mut scene = Scene::limited();
+        scene.cause("k0", None);
+        scene.hold_removals(5);
+        history(&mut scene);
+        scene.carry_out("k0", None, &["b"]);
+        scene.assert_verdict(verdict);
+    }
+    check(&[("the hold began without a view of this target", None, |scene| {
+        scene.cause("k0", None);
+        scene.hold_removals(3);
+        scene.carry_out("k0", None, &["b"]);
+    })]);
 }

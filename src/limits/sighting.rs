@@ -1,0 +1,77 @@
+//! What one plan of a target shows the ledger.
+
+use crate::{
+    cache::TargetSetId,
+    object::{ObjectKey, Snapshot},
+    plan::{Loss, SourceGroup},
+    view::{Evaluation, Paired},
+};
+
+pub type TargetRef = (TargetSetId, ObjectKey);
+
+pub struct Sighting<'a> {
+    /// `None` if the target is gone, or is another set's.
+    pub uid: Option<&'a str>,
+    /// It is the latter.
+    pub is_left: bool,
+    pub losses: &'a [Loss],
+    pub sources: Option<&'a SourceGroup>,
+    pub extent: Extent,
+    /// What has happened to the target may still turn out to cost it a key.
+    pub may_lose_more: bool,
+    /// It comes from the pass over all targets that follows a start or an edit.
+    pub is_in_first_pass: bool,
+}
+
+/// How much a plan shows of what the rule would do to the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// All but what the source would take away, since the target keeps its keys without one. Unless that `is_reported`,
+    /// it may last for ever, and nothing waits for the source to return.
+    WithoutSource {
+        is_reported: bool,
+    },
+    /// It may miss any loss.
+    Partial,
+}
+
+impl Extent {
+    /// Whether the target counts as checked against the rule as it is.
+    pub(super) fn is_conclusive(self) -> bool {
+        matches!(self, Self::Whole | Self::WithoutSource { is_reported: false })
+    }
+}
+
+impl<'a> Sighting<'a> {
+    pub fn of(target: Option<&'a Snapshot>, evaluation: &'a Evaluation, is_in_first_pass: bool) -> Self {
+        let uid = target.map(|target| &*target.uid);
+        let nothing = Self {
+            uid,
+            is_left: false,
+            losses: &[],
+            sources: None,
+            extent: Extent::Whole,
+            may_lose_more: false,
+            is_in_first_pass,
+        };
+        match evaluation {
+            Evaluation::Nothing => nothing,
+            Evaluation::LeftToAnother => Self { uid: None, is_left: true, ..nothing },
+            Evaluation::Undecided => Self { extent: Extent::Partial, ..nothing },
+            Evaluation::Planned(planned) => Self {
+                losses: &planned.plan.losses,
+                sources: Some(&planned.sources),
+                extent: match planned.pairing {
+                    Paired::Ambiguous | Paired::Unknown => Extent::Partial,
+                    _ if planned.plan.keeps_keys_without_source() => {
+                        Extent::WithoutSource { is_reported: planned.plan.misses_source }
+                    }
+                    _ => Extent::Whole,
+                },
+                may_lose_more: planned.plan.may_lose_more,
+                ..nothing
+            },
+        }
+    }
+}

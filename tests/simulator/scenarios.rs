@@ -1,0 +1,261 @@
+//! Orders of events that chance seldom arranges. The model judges these too.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    model::{CLUSTER, Id, Kind, entries, label, reason, unapproved_hold},
+    network::{Extent, Trouble},
+    run::{Run, Verdict, simulate},
+    script::{Edit, Report, Step, cluster_secrets, selection, units},
+    support::{Mishap, Traffic},
+    world::{HUB, home},
+};
+use crate::cluster::clock;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Each seed gives the requests other delays.
+pub fn scenario(name: &str, play: impl AsyncFn(&mut Run) -> Verdict + Copy) {
+    for seed in 0..2 {
+        simulate(name, seed, Duration::ZERO, play).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}
+
+pub fn rule() -> Id {
+    Id::new(Kind::Rule, "rule")
+}
+
+pub fn object(kind: Kind, number: usize) -> Id {
+    Id::new(kind, &format!("object{number}"))
+}
+
+pub fn ensure(holds: bool, failure: &str) -> Verdict {
+    if holds { Ok(()) } else { Err(failure.to_owned()) }
+}
+
+impl Run {
+    pub async fn create(&mut self, id: Id, labels: &[(&str, &str)]) {
+        self.perform(&Edit::Recreate(
+            id,
+            labels.iter().map(|(key, value)| (label(key), (*value).to_owned())).collect(),
+        ))
+        .await;
+    }
+
+    pub async fn create_widgets(&mut self, count: usize) {
+        for number in 0..count {
+            self.create(object(Kind::Widget, number), &[("source", "all"), ("tier", "gold")]).await;
+        }
+    }
+
+    pub async fn create_units(&mut self, count: usize, source_of: impl Fn(&Id) -> &'static str) {
+        for secret in cluster_secrets() {
+            self.perform(&Edit::Join(secret, vec![(label("member"), "yes".to_owned())])).await;
+        }
+        for id in (0..count).map(|number| object(Kind::Unit, number)) {
+            self.create(id.clone(), &[(CLUSTER, &home(&id)), ("source", source_of(&id)), ("tier", "gold")]).await;
+        }
+    }
+
+    /// It copies the labels `k*` from the source that a target's label names.
+    pub async fn install(&mut self, mut targets: Value, limits: Value) -> Verdict {
+        targets["selector"] = json!({"matchLabels": {"tier": "gold"}});
+        let spec = json!({
+            "source": selection(Kind::Source),
+            "targets": [targets],
+            "match": {"by": "Fields", "fields": [{"source": "metadata.name", "target": "metadata.labels['source']"}]},
+            "labels": {"include": ["k*"]},
+            "limits": limits,
+            "removalDelay": "0s",
+        });
+        self.perform(&Edit::Rule(rule(), spec)).await;
+        self.settle().await
+    }
+
+    /// Returns the id of the hold that follows, on so many targets.
+    async fn drop_key(&mut self, source: &str, targets: usize) -> Verdict<Option<String>> {
+        self.perform(&Edit::Unset(Id::new(Kind::Source, source), label("k"))).await;
+        self.take(&Step::Await(rule(), Report::Hold(targets))).await?;
+        Ok(self.hold())
+    }
+
+    fn hold(&self) -> Option<String> {
+        unapproved_hold(self.world.lock().model.object(&rule())).map(str::to_owned)
+    }
+
+    fn with_key(&self, kind: Kind, count: usize) -> usize {
+        let world = self.world.lock();
+        (0..count)
+            .filter(|number| entries(world.model.object(&object(kind, *number))).contains_key(&label("k")))
+            .count()
+    }
+
+    fn restart_without(&mut self, extent: Extent, trouble: Trouble) {
+        self.replicas.kill_all();
+        self.world.lock().begin_outage("Outage", extent, trouble, 60 * SECOND);
+    }
+}
+
+#[test]
+fn a_restart_that_sees_only_part_of_a_hold_releases_none_of_it() {
+    for trouble in [Trouble::Down, Trouble::Silent, Trouble::Forbidden] {
+        scenario("partial view", async |run| {
+            run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+            run.create_units(9, |_| "all").await;
+            run.install(units(), json!({"removals": 7})).await?;
+            let hold = run.drop_key("all", 9).await?;
+
+            run.restart_without(Extent { plural: Some(Kind::Unit.plural()), ..Extent::cluster("object0") }, trouble);
+            run.pass(90 * SECOND).await?;
+            ensure(run.with_key(Kind::Unit, 9) == 9 && run.hold() == hold, "the hold did not outlast the restart")?;
+            run.settle().await
+        });
+    }
+}
+
+#[test]
+fn a_hold_in_a_cluster_that_is_down_lets_no_other_target_pass_the_limit() {
+    scenario("hold out of sight", async |run| {
+        for source in ["far", "near"] {
+            run.create(Id::new(Kind::Source, source), &[("k", "x")]).await;
+        }
+        let is_far = |id: &Id| home(id) == "object0";
+        run.create_units(12, |id| if is_far(id) { "far" } else { "near" }).await;
+        run.install(units(), json!({"removals": 2})).await?;
+        run.drop_key("far", 4).await?;
+
+        run.restart_without(Extent::cluster("object0"), Trouble::Down);
+        run.pass(10 * SECOND).await?;
+        for id in (0..12).map(|number| object(Kind::Unit, number)).filter(|id| !is_far(id)) {
+            run.perform(&Edit::Set(id, label("tier"), "silver".to_owned())).await;
+            run.pass(3 * SECOND).await?;
+        }
+        ensure(run.with_key(Kind::Unit, 12) >= 10, "more targets lost their key than the limit allows")?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn approved_losses_are_finished_after_any_number_of_crashes() {
+    scenario("crashes during an approval", async |run| {
+        run.replicas.limits.writes_per_second = 2;
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create_widgets(12).await;
+        run.install(selection(Kind::Widget), json!({"removals": 3})).await?;
+        run.drop_key("all", 12).await?;
+
+        run.perform(&Edit::Approve(rule())).await;
+        for left in [10, 7, 5, 0] {
+            run.wait_until("the approved removals", |run| {
+                run.with_key(Kind::Widget, 12) <= left || run.hold().is_some()
+            })
+            .await?;
+            ensure(run.hold().is_none(), "approved losses went on a new hold")?;
+            run.replicas.kill_all();
+        }
+        run.wait_for("the rule to be in step", |model| reason(model.object(&rule())) == Some("Synced")).await?;
+        let counted = run.world.lock().model.object(&rule())["status"]["recentLosses"].clone();
+        ensure(counted.is_null(), "approved losses were counted")
+    });
+}
+
+#[test]
+fn a_limit_that_is_not_reached_delays_nothing_for_long_however_busy_the_sources_are() {
+    const BUSY: usize = 4;
+    scenario("busy sources", async |run| {
+        for number in 0..=BUSY {
+            run.create(object(Kind::Source, number), &[("k", "x")]).await;
+            run.create(object(Kind::Widget, number), &[("source", &format!("object{number}")), ("tier", "gold")]).await;
+        }
+        run.install(selection(Kind::Widget), json!({"changes": "100%"})).await?;
+
+        // Some write is always under way whose source has changed since it set out.
+        let slow = Extent { plural: Some(Kind::Widget.plural()), ..Extent::cluster(HUB) };
+        run.world.lock().begin_outage("Slow", slow, Trouble::Slow(2 * SECOND), 60 * SECOND);
+        let (quiet, mut changed_at) = (object(Kind::Widget, BUSY), None);
+        for step in 0.. {
+            run.perform(&Edit::Set(object(Kind::Source, step % BUSY), label(&format!("k{step}")), "x".to_owned()))
+                .await;
+            run.pass(SECOND / 3).await?;
+            if step == 2 * BUSY {
+                run.perform(&Edit::Set(object(Kind::Source, BUSY), label("k"), "y".to_owned())).await;
+                changed_at = Some(clock::now());
+            }
+            if run.world.lock().model.object(&quiet)["metadata"]["labels"]["k"] == "y" {
+                break;
+            }
+            ensure(
+                changed_at.is_none_or(|time| clock::now() < time + 7 * SECOND),
+                "a change waited for the sources to calm down",
+            )?;
+        }
+        run.settle().await
+    });
+}
+
+#[test]
+fn an_approval_ends_though_someone_else_has_taken_a_key_away_first() {
+    scenario("wipe before an approval", async |run| {
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create_widgets(4).await;
+        run.install(selection(Kind::Widget), json!({"removals": 3})).await?;
+        run.drop_key("all", 4).await?;
+
+        // The repair must not get through before the approval.
+        run.world.lock().armed.push((Traffic::Writes(Kind::Widget.plural()), Mishap::Throttle));
+        run.perform(&Edit::Wipe(object(Kind::Widget, 0))).await;
+        run.pass(SECOND / 5).await?;
+        run.perform(&Edit::Approve(rule())).await;
+        run.pass(5 * SECOND).await?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn a_new_source_stays_the_cause_of_a_removal_while_another_rule_still_has_the_key() {
+    scenario("new source of a shared key", async |run| {
+        let copying = |source: &str, delay: &str| {
+            let mut spec = json!({
+                "source": selection(Kind::Source),
+                "targets": [selection(Kind::Widget)],
+                "labels": {"include": ["k"]},
+                "removalDelay": delay,
+            });
+            spec["source"]["name"] = json!(source);
+            spec
+        };
+        for source in ["ours", "theirs"] {
+            run.create(Id::new(Kind::Source, source), &[("k", "x")]).await;
+        }
+        run.create_widgets(1).await;
+        run.perform(&Edit::Rule(rule(), copying("ours", "20s"))).await;
+        run.perform(&Edit::Rule(Id::new(Kind::Rule, "other"), copying("theirs", "0s"))).await;
+        run.settle().await?;
+
+        run.create(Id::new(Kind::Source, "ours"), &[]).await;
+        run.pass(5 * SECOND).await?;
+        run.perform(&Edit::Unset(Id::new(Kind::Source, "theirs"), label("k"))).await;
+        run.pass(60 * SECOND).await?;
+        ensure(run.with_key(Kind::Widget, 1) == 1, "a new source removed a key without approval")?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn keys_stay_guarded_while_the_rules_may_not_be_read() {
+    scenario("forbidden rules", async |run| {
+        let target = object(Kind::Doodad, 0);
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create(target.clone(), &[("source", "all"), ("tier", "gold")]).await;
+        run.install(selection(Kind::Doodad), json!({})).await?;
+
+        let rules = Extent { plural: Some(Kind::Rule.plural()), ..Extent::cluster(HUB) };
+        run.world.lock().begin_outage("StoreForbidden", rules, Trouble::Forbidden, 60 * SECOND);
+        run.pass(40 * SECOND).await?;
+        run.perform(&Edit::Unset(target, label("k"))).await;
+        ensure(run.with_key(Kind::Doodad, 1) == 1, "a key was not put back")?;
+        run.settle().await
+    });
+}
