@@ -1,0 +1,30 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: shop
+  labels: {team: Checkout}
+  annotations: {example.com/owner: ann@example.com}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: api
+  namespace: shop
+  labels: {team: checkout, owner: ann_example.com, cost-centre: unallocated}
+spec:
+  selector: {matchLabels: {app: api}}
+  template:
+    metadata: {labels: {app: api}}
+    spec: {containers: [{name: app, image: registry.example.com/app}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: search
+  namespace: shop
+  labels: {team: search, owner: ann_example.com, cost-centre: unallocated}
+spec:
+  selector: {matchLabels: {app: search}}
+  template:
+    metadata: {labels: {app: search}}
+    spec: {containers: [{name: app, image: registry.example.com/app}]}

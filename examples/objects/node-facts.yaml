@@ -1,0 +1,18 @@
+# The ConfigMap gets facts about the two Nodes: one has a GPU, and the older kubelet is 1.33.
+apiVersion: v1
+kind: Node
+metadata: {name: worker-1}
+status: {nodeInfo: {kubeletVersion: v1.33.2}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: gpu-1}
+status: {capacity: {nvidia.com/gpu: "1"}, nodeInfo: {kubeletVersion: v1.34.1}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: kube-public}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: cluster-facts, namespace: kube-public}
