@@ -154,6 +154,13 @@ mod tests {
     }
 
     #[test]
+    fn a_page_that_leads_back_to_itself_is_refused() {
+        let page = br#"{"metadata": {"continue": "a"}, "items": []}"#;
+        assert!(Paging::new().decode(page, "").is_ok() && Paging::new().decode(page, "b").is_ok());
+        assert!(matches!(Paging::new().decode(page, "a"), Err(Error::Unreadable)));
+    }
+
+    #[test]
     fn a_list_takes_few_requests_and_little_memory_in_any_order() {
         const MIB: usize = 1 << 20;
         // The objects, then the most requests and the most bytes of a page

@@ -75,6 +75,8 @@ pub enum Report {
         totals: PendingTotals,
     },
     RuleGone(Str),
+    /// There is no room even to report on this stopped rule, and perhaps on others since the last report.
+    RuleDropped(Str),
     /// Whether all the rules are known.
     Ready(bool),
     /// The plans since the last report, and how many targets are behind.

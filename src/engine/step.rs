@@ -174,6 +174,9 @@ impl Engine {
         self.keep_budgets();
         let Reconciler { plans, backlog, .. } = self.reconciler;
         self.effects.push(Effect::Report(Report::Work { plans, backlog }));
+        if let Some(id) = self.rules.dropped.take() {
+            self.effects.push(Effect::Report(Report::RuleDropped(id)));
+        }
     }
 
     fn take_in_changes(&mut self, now: Instant) {

@@ -13,6 +13,10 @@ pub fn report(report: Report, readiness: &Readiness) {
         Report::Write { write, result, is_guarded } => report_write(&write, &result, is_guarded),
         Report::Rule { id, reason, counts, totals } => metrics().set_rule(&id, reason, counts, totals),
         Report::RuleGone(id) => metrics().forget_rule(&id),
+        Report::RuleDropped(id) => warn!(
+            rule = id.as_str(),
+            "stopped rules pass their limit, a third of tenants.memoryMiB.total; ignoring this one until it is edited"
+        ),
         Report::Ready(is_ready) => readiness.set(is_ready),
         Report::Work { plans, backlog } => {
             metrics().plans.inc_by(plans);

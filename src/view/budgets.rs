@@ -70,7 +70,12 @@ pub(super) fn shrink(object: &mut RuleObject) {
     }
 }
 
-fn mib(count: u32) -> usize {
+/// What is left after [`shrink`], with the rule's view, state and metrics.
+pub(super) fn stub_bytes(object: &RuleObject) -> usize {
+    RULE_BYTES + 2 * weigh(&object.to_json())
+}
+
+pub(super) fn mib(count: u32) -> usize {
     usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(1 << 20)
 }
 

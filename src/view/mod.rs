@@ -20,6 +20,7 @@ mod selection;
 mod sought;
 mod source_cluster;
 mod sources;
+mod stubs;
 mod subscriber;
 mod target_set;
 mod witnesses;

@@ -186,3 +186,26 @@ fn a_tenants_rules_that_fill_more_than_one_answer_stop_neither_the_commands_nor_
     run(metasync().args(["helm-hook", "--kubeconfig"]).arg(&t.plane.kubeconfig).arg("uninstall"), "").success();
     assert_eq!(last.at("/metadata/finalizers"), Value::Null);
 }
+
+#[test]
+fn past_the_limit_on_stopped_rules_only_the_tenant_that_floods_is_ignored() {
+    const RULES: usize = 200;
+    let t = private();
+    let mut operator = t.operator_with(&["--tenant-memory=1", "--all-tenants-memory=3"]);
+    let greed = Greed::large_objects(3);
+    let stopped = t.tenant("modest", &greed).remove(0);
+    stopped.wait_reason("OverBudget");
+
+    let spec = json!({"targets": [{"apiVersion": "v1", "kind": "ConfigMap"}], "labels": {"set": {"a": "b"}}});
+    t.namespace("{name: flood}");
+    t.tenant_rules("flood", &vec![spec; RULES]);
+    eventually("a rule to be dropped", || operator.logs().contains("stopped rules pass their limit"));
+    for _ in 0..2 {
+        stopped.pass_again("OverBudget");
+        let (_, metrics) = operator.http("/metrics");
+        let kept = metrics.lines().filter(|line| line.starts_with("metasync_rule_ready{rule=\"flood_")).count();
+        assert!(kept < RULES * 3 / 4, "{kept} rules are kept");
+        operator.restart();
+    }
+    assert!(!operator.logs().lines().any(|line| line.contains("pass their limit") && line.contains("modest")));
+}

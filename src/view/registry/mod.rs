@@ -1,28 +1,21 @@
 //! The rules of every shard, and a view for each one of this shard.
 
+mod tenants;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Instant,
 };
 
-use super::{
-    Duty, LiveRule, RuleView, TargetSet,
-    budgets::{Stops, TOO_MUCH_TIME, Usage, lack_of_room, offender, passes_own_budget, rule_bytes, totals},
-};
+use super::{Duty, LiveRule, RuleView, TargetSet, budgets::Stops, stubs::Stubs};
 use crate::{
     api::{RuleKind, RuleObject},
     cache::{Cache, Event, ObjectEvent, Role, StoreNews, TargetSetId, WatchId},
-    cluster::Access,
     object::Str,
     plan::{FieldSchema, Rival, Rivals},
-    rule::{Installation, RuleId, TenantMemory},
+    rule::{Installation, RuleId},
 };
-
-/// Tenants' budgets are checked whenever they have together grown by this much.
-const GROWTH_BETWEEN_CHECKS: usize = 512 << 10;
-/// The webhook keeps only the outlines of tenants' rules, within this part of their total.
-const WEBHOOKS_PART: u32 = 8;
 
 /// What a driver's watches bring.
 pub enum News<'a> {
@@ -89,6 +82,9 @@ pub struct RuleRegistry {
     changed_rivals: BTreeSet<Str>,
     changed_rosters: BTreeSet<Str>,
     stops: Stops,
+    stubs: Stubs,
+    /// The last stopped rule for which there was no room at all.
+    pub dropped: Option<Str>,
     /// In bytes, since the budgets were last checked.
     tenants_growth: usize,
 }
@@ -114,6 +110,8 @@ impl RuleRegistry {
             changed_rivals: BTreeSet::new(),
             changed_rosters: BTreeSet::new(),
             stops: Stops::default(),
+            stubs: Stubs::default(),
+            dropped: None,
             tenants_growth: 0,
         }
     }
@@ -276,45 +274,22 @@ impl RuleRegistry {
         }
     }
 
-    fn load_within(
-        &mut self,
-        memory: TenantMemory,
-        id: &Str,
-        object: RuleObject,
-        earlier: Option<&LiveRule>,
-        now: Instant,
-    ) -> LiveRule {
-        let is_edited = earlier.is_none_or(|earlier| {
-            earlier.object.metadata.generation != object.metadata.generation
-                || earlier.object.is_deleted() != object.is_deleted()
-        });
-        if let Some(why) = self.stops.standing(id, object.namespace().unwrap_or_default(), is_edited, now) {
-            return LiveRule::stopped(object, why, &self.installation);
-        }
-        let bytes = rule_bytes(&object, self.duty == Duty::Sync && object.shard() == self.shard());
-        if let Some(why) = passes_own_budget(memory, bytes) {
-            self.stops.stop_rule(id, why.clone(), now);
-            return LiveRule::stopped(object, why, &self.installation);
-        }
-        let mut live = self.load(object, earlier);
-        live.bytes = bytes + live.rule.compiled_bytes;
-        self.tenants_growth += live.bytes.saturating_sub(earlier.map_or(0, |earlier| earlier.bytes));
-        live
-    }
-
     fn replace(&mut self, id: &Str, live: LiveRule) {
         if self.rules.get(id).is_none_or(|earlier| live.is_edit_of(earlier)) {
             self.changed_rivals.insert(id.clone());
         }
         self.rivals.insert(id.clone(), Rival::new(&live.object, live.rule.clone(), &self.installation));
+        self.stubs.update(id, Some(&live));
         self.rules.insert(id.clone(), Arc::new(live));
         self.ensure_view(id);
+        self.drop_excess_stubs();
     }
 
     fn remove(&mut self, id: &Str) {
         self.unlisted.remove(id);
         self.rivals.remove(id);
         self.stops.forget(id);
+        self.stubs.update(id, None);
         if self.rules.remove(id).is_some() {
             self.changed_rivals.insert(id.clone());
         }
@@ -350,111 +325,5 @@ impl RuleRegistry {
             }
         }
         self.changed_views.insert(id.clone());
-    }
-}
-
-/// Tenants' budgets.
-impl RuleRegistry {
-    fn tenant_memory(&self) -> Option<TenantMemory> {
-        let memory = self.installation.tenant_memory?;
-        let part = if self.duty == Duty::Admission { WEBHOOKS_PART } else { 1 };
-        Some(TenantMemory { total: memory.total.div_ceil(part), ..memory })
-    }
-
-    /// The namespace whose rules alone the news is for, if it is a tenant's.
-    pub fn tenant_of(&self, news: &News) -> Option<String> {
-        match news {
-            News::Rules(_, RuleEvent::Present(object)) => object.namespace().map(str::to_owned),
-            News::Store(watch, _) => match &self.cache.store(*watch)?.key.access {
-                Access::Tenant(tenant) => Some(tenant.namespace.clone()),
-                Access::Operator | Access::Remote(_) => None,
-            },
-            News::Rules(..) | News::Schemas(..) => None,
-        }
-    }
-
-    /// Stops rules until every tenant is within its memory. `kept` gives what the caller keeps for a rule's targets,
-    /// and `growth` is by how much that has grown since the last call.
-    pub fn keep_budgets(&mut self, growth: usize, kept: impl Fn(&str) -> usize, now: Instant) {
-        self.tenants_growth += growth + self.cache.take_tenants_growth();
-        let Some(memory) = self.tenant_memory().filter(|_| self.tenants_growth >= GROWTH_BETWEEN_CHECKS) else {
-            return;
-        };
-        self.tenants_growth = 0;
-        while let Some((id, why)) = offender(memory, &self.usage(&kept)) {
-            self.stops.stop_rule(&id, why.clone(), now);
-            self.stop(&id, why);
-        }
-    }
-
-    fn usage(&self, kept: impl Fn(&str) -> usize) -> Vec<Usage<'_>> {
-        let mut usage = Vec::new();
-        for (id, live) in self.rules.iter().filter(|(_, live)| live.stopped.is_none()) {
-            let Some(tenant) = live.object.namespace() else { continue };
-            let sets = self.views.get(id).map_or(&[][..], |view| &view.sets);
-            usage.push(Usage {
-                id,
-                tenant,
-                created: live.object.metadata.creation_timestamp.as_deref(),
-                own_bytes: live.bytes + kept(id) + sets.iter().map(TargetSet::group_bytes).sum::<usize>(),
-                stores: sets.iter().flat_map(TargetSet::subscriptions).map(|it| (it.id(), it.bytes())).collect(),
-            });
-        }
-        usage
-    }
-
-    /// For taking too much time.
-    pub fn stop_tenant(&mut self, tenant: &Str, now: Instant) {
-        self.stops.stop_tenant(tenant, TOO_MUCH_TIME.into(), now);
-        let running = self.rules.iter().filter(|(_, it)| it.object.namespace() == Some(tenant) && it.stopped.is_none());
-        for id in running.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            if let Some(why) = self.stops.standing(&id, tenant, false, now) {
-                self.stop(&id, why);
-            }
-        }
-    }
-
-    fn stop(&mut self, id: &Str, why: Str) {
-        if let Some(live) = self.rules.get(id) {
-            self.stops.least_bytes.insert(id.clone(), live.bytes);
-            self.replace(id, LiveRule::stopped(live.object.clone(), why, &self.installation));
-        }
-    }
-
-    /// The other rules of its namespace need not wait out their stops when this one has gone.
-    fn offer_room_of(&mut self, id: &Str, now: Instant) {
-        let running = self.rules.get(id).filter(|live| live.stopped.is_none());
-        let Some(tenant) = running.and_then(|live| live.object.namespace()) else { return };
-        for (id, _) in self.rules.iter().filter(|(_, live)| live.object.namespace() == Some(tenant)) {
-            self.stops.hasten(id, tenant, now);
-        }
-    }
-
-    pub fn next_end_of_stop(&self) -> Option<Instant> {
-        self.stops.next_end()
-    }
-
-    /// Only the server has a stopped rule's spec. So this gives the rule a new status, whose event brings all of it back.
-    /// The smallest go first, and only those that have room: trying the others would only cost the tenant time.
-    pub fn end_stops(&mut self, kept: impl Fn(&str) -> usize, now: Instant) {
-        let mut ended: Vec<_> = std::iter::from_fn(|| self.stops.pop_ended(now)).collect();
-        let Some(memory) = self.tenant_memory().filter(|_| !ended.is_empty()) else { return };
-        let mut taken: BTreeMap<Str, _> =
-            totals(&self.usage(kept)).into_iter().map(|(tenant, bytes)| (tenant.into(), bytes)).collect();
-        ended.sort_by_key(|(id, _)| self.stops.least_bytes.get(id).copied());
-        for (id, trying) in ended {
-            let Some(live) = self.rules.get(&id).filter(|live| live.stopped.is_some()).cloned() else { continue };
-            let tenant = live.object.namespace().unwrap_or_default();
-            let bytes = self.stops.least_bytes.get(&id).copied().unwrap_or_default();
-            let lack = lack_of_room(memory, &taken, tenant, bytes);
-            match &lack {
-                Some(why) => self.stops.stop_rule(&id, why.clone(), now),
-                None => *taken.entry(tenant.into()).or_default() += bytes,
-            }
-            let why = lack.unwrap_or(trying);
-            if live.stopped.as_ref() != Some(&why) {
-                self.replace(&id, LiveRule { stopped: Some(why), ..LiveRule::clone(&live) });
-            }
-        }
     }
 }
