@@ -37,7 +37,7 @@ lint:
 
 .PHONY: tools
 tools:
-	scripts/tools.py etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm helm3 promtool shellcheck ruff mypy
+	scripts/tools.py etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm helm3 jq promtool shellcheck ruff mypy
 
 # Regenerates crds/, and the chart's copy of it, from the Rust types.
 .PHONY: crds

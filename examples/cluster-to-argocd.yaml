@@ -25,18 +25,3 @@ spec:
   # An ApplicationSet deletes the Application of a cluster that stops matching it. So a new value on more than a tenth
   # of the clusters waits for `metasync approve csync/cluster-to-argocd`. With `removals: 0`, every removal waits too.
   limits: {changes: "10%"}
----
-# Granted here and not in rbac.extraTargets, which would open the Secrets of every namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: metasync-cluster-secrets, namespace: argocd}
-rules:
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: metasync-cluster-secrets, namespace: argocd}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: metasync-cluster-secrets}
-subjects:
-# The operator's account, for the release "metasync" in the namespace "metasync-system".
-- {kind: ServiceAccount, name: metasync-operator, namespace: metasync-system}

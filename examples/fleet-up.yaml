@@ -38,18 +38,3 @@ spec:
   limits: {changes: "10%"}
   # A cluster that is scaled to zero keeps its facts. By default, has-gpu would turn false.
   missingSourcePolicy: Keep
----
-# Granted here and not in rbac.extraTargets, which would open the Secrets of every namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: metasync-cluster-facts, namespace: argocd}
-rules:
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: metasync-cluster-facts, namespace: argocd}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: metasync-cluster-facts}
-subjects:
-# The operator's account, for the release "metasync" in the namespace "metasync-system".
-- {kind: ServiceAccount, name: metasync-operator, namespace: metasync-system}

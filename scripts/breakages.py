@@ -197,7 +197,7 @@ BREAKAGES = [
         r"passed admission without .*|a key was not put back",
         [
             Substitution(
-                "src/view/registry.rs", "if self.duty == Duty::Sync {", "if BROKEN || self.duty == Duty::Sync {"
+                "src/view/registry/mod.rs", "if self.duty == Duty::Sync {", "if BROKEN || self.duty == Duty::Sync {"
             )
         ],
         scenario="keys_stay_guarded_while_the_rules_may_not_be_read",

@@ -17,6 +17,7 @@ LAYERS = [
     "operator",
     "admission",
     "preview",
+    "report",
     "engine",
     "scheduler",
     "limits",

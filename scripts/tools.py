@@ -43,6 +43,7 @@ TOOLS = {
     "kubectl": Tool("kubernetes-client", K8S_VERSION, "kubectl"),
     "helm": Tool("kubernetes-helm", "4.2.0", "helm"),
     "helm3": Tool("kubernetes-helm", "3.19.0", "helm"),
+    "jq": Tool("jq", "1.8.2", "jq"),
     "shellcheck": Tool("shellcheck", "0.11.0", "shellcheck"),
     "ruff": Tool("ruff", "0.16.9", "ruff"),
     "mypy": Tool("mypy", "2.3.0", "mypy"),

@@ -12,6 +12,7 @@ mod object;
 mod operator;
 mod plan;
 mod preview;
+mod report;
 mod rule;
 mod scheduler;
 #[cfg(test)]

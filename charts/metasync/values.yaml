@@ -39,6 +39,8 @@ rbac:
   # More kinds to read and patch. `confine` leaves them out, so list a default kind here to write its `fields`.
   extraTargets: []
   #  - {apiGroups: [""], resources: [nodes, namespaces]}
+  # In either list, `namespaces` grants an entry only there. They must exist.
+  #  - {apiGroups: [""], resources: [secrets], namespaces: [argocd]}
   # From Kubernetes 1.30, install admission policies under which the operator can change only the labels and
   # annotations of the default kinds and of their pod templates, and can point its webhook only at its own Service.
   confine: true
@@ -101,6 +103,8 @@ operator:
   logFormat: json
   # error, warn, info or debug.
   logLevel: info
+  # Add old and new values to the change log, so that what a rule took can be put back. Whoever reads the log sees them.
+  logValues: false
   # Where probes and metrics are served. In an IPv6 cluster, use "[::]".
   listenHost: 0.0.0.0
   port: 8080

@@ -1,28 +1,43 @@
 apiVersion: v1
 kind: Namespace
 metadata:
+  labels:
+    cost.example.com/centre: "1001"
+    env: prod
+    team: checkout
   name: shop
-  labels: {team: checkout, cost.example.com/centre: "1001", env: prod}
 ---
 apiVersion: ec2.services.k8s.aws/v1alpha1
 kind: VPC
-metadata: {name: main, namespace: shop}
+metadata:
+  name: main
+  namespace: shop
 spec:
-  cidrBlocks: [10.0.0.0/16]
+  cidrBlocks:
+  - 10.0.0.0/16
   tags:
-  - {key: Name, value: main}
-  - {key: "cost:centre", value: "1001"}
-  - {key: namespace, value: shop}
-  - {key: team, value: checkout}
+  - key: Name
+    value: main
+  - key: cost:centre
+    value: "1001"
+  - key: namespace
+    value: shop
+  - key: team
+    value: checkout
 ---
 apiVersion: v1
 kind: Namespace
-metadata: {name: sandbox}
+metadata:
+  name: sandbox
 ---
 apiVersion: ec2.services.k8s.aws/v1alpha1
 kind: VPC
-metadata: {name: trial, namespace: sandbox}
+metadata:
+  name: trial
+  namespace: sandbox
 spec:
-  cidrBlocks: [10.1.0.0/16]
+  cidrBlocks:
+  - 10.1.0.0/16
   tags:
-  - {key: namespace, value: sandbox}
+  - key: namespace
+    value: sandbox

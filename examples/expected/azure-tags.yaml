@@ -1,24 +1,36 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: azure}
+metadata:
+  name: azure
 ---
 apiVersion: containerservice.azure.com/v1api20250801
 kind: ManagedClustersAgentPool
 metadata:
+  annotations:
+    taint.example.com/gpu: true:NoSchedule
+  labels:
+    cost.example.com/centre: "1002"
+    team: research
   name: gpu
   namespace: azure
-  labels: {team: research, cost.example.com/centre: "1002"}
-  annotations: {taint.example.com/gpu: "true:NoSchedule"}
 spec:
   count: 2
-  tags: {env: prod, team: research, cost.example.com_centre: "1002"}
-  nodeLabels: {team: research}
-  nodeTaints: ["gpu=true:NoSchedule"]
+  nodeLabels:
+    team: research
+  nodeTaints:
+  - gpu=true:NoSchedule
+  tags:
+    cost.example.com_centre: "1002"
+    env: prod
+    team: research
 ---
 apiVersion: containerservice.azure.com/v1api20250801
 kind: ManagedClustersAgentPool
 metadata:
+  labels:
+    cluster.x-k8s.io/cluster-name: prod
+    team: platform
   name: system
   namespace: azure
-  labels: {team: platform, cluster.x-k8s.io/cluster-name: prod}
-spec: {count: 3}
+spec:
+  count: 3

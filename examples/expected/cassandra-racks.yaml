@@ -1,35 +1,64 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: cassandra}
+metadata:
+  name: cassandra
 ---
 apiVersion: cassandra.datastax.com/v1beta1
 kind: CassandraDatacenter
 metadata:
+  labels:
+    cost.example.com/centre: "1003"
+    team: storage
   name: dc1
   namespace: cassandra
-  labels: {team: storage, cost.example.com/centre: "1003"}
-spec: {size: 1, racks: [{name: rack1}]}
+spec:
+  racks:
+  - name: rack1
+  size: 1
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
+  labels:
+    app.kubernetes.io/managed-by: cass-operator
+    cost.example.com/centre: "1003"
+    team: storage
   name: dc1-rack1
   namespace: cassandra
-  labels: {app.kubernetes.io/managed-by: cass-operator, team: storage, cost.example.com/centre: "1003"}
   ownerReferences:
-  - {apiVersion: cassandra.datastax.com/v1beta1, kind: CassandraDatacenter, name: dc1, controller: true}
+  - apiVersion: cassandra.datastax.com/v1beta1
+    controller: true
+    kind: CassandraDatacenter
+    name: dc1
 spec:
-  selector: {matchLabels: {app: dc1-rack1}}
+  selector:
+    matchLabels:
+      app: dc1-rack1
   template:
-    metadata: {labels: {app: dc1-rack1}}
-    spec: {containers: [{name: app, image: registry.example.com/app}]}
+    metadata:
+      labels:
+        app: dc1-rack1
+    spec:
+      containers:
+      - image: registry.example.com/app
+        name: app
 ---
 apiVersion: v1
 kind: Pod
 metadata:
+  labels:
+    app: dc1-rack1
+    app.kubernetes.io/managed-by: cass-operator
+    cost.example.com/centre: "1003"
+    team: storage
   name: dc1-rack1-0
   namespace: cassandra
-  labels: {app: dc1-rack1, app.kubernetes.io/managed-by: cass-operator, team: storage, cost.example.com/centre: "1003"}
   ownerReferences:
-  - {apiVersion: apps/v1, kind: StatefulSet, name: dc1-rack1, controller: true}
-spec: {containers: [{name: app, image: registry.example.com/app}]}
+  - apiVersion: apps/v1
+    controller: true
+    kind: StatefulSet
+    name: dc1-rack1
+spec:
+  containers:
+  - image: registry.example.com/app
+    name: app

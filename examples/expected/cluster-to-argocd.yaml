@@ -1,33 +1,40 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: clusters}
+metadata:
+  name: clusters
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
+  labels:
+    addons.example.com/monitoring: enabled
+    env: prod
+    region: eu-west-1
+    team: platform
   name: prod
   namespace: clusters
-  labels: {env: prod, region: eu-west-1, addons.example.com/monitoring: enabled, team: platform}
 ---
 apiVersion: v1
 kind: Namespace
-metadata: {name: argocd}
+metadata:
+  name: argocd
 ---
 apiVersion: v1
 kind: Secret
 metadata:
-  name: cluster-prod.example.com
-  namespace: argocd
   labels:
+    addons.example.com/monitoring: enabled
     argocd.argoproj.io/secret-type: cluster
     cluster.x-k8s.io/cluster-name: prod
     env: prod
     region: eu-west-1
-    addons.example.com/monitoring: enabled
+  name: cluster-prod.example.com
+  namespace: argocd
 ---
 apiVersion: v1
 kind: Secret
 metadata:
+  labels:
+    argocd.argoproj.io/secret-type: repository
   name: repo-charts
   namespace: argocd
-  labels: {argocd.argoproj.io/secret-type: repository}

@@ -1,20 +1,28 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: finance}
+metadata:
+  name: finance
 ---
 apiVersion: v1
+data:
+  blue: "1002"
+  red: "1001"
 kind: ConfigMap
-metadata: {name: cost-centres, namespace: finance}
-data: {red: "1001", blue: "1002"}
+metadata:
+  name: cost-centres
+  namespace: finance
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
+  labels:
+    example.com/cost-centre: "1001"
+    team: red
   name: shop
-  labels: {team: red, example.com/cost-centre: "1001"}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
+  labels:
+    team: green
   name: lab
-  labels: {team: green}

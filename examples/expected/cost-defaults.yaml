@@ -1,30 +1,52 @@
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    example.com/owner: ann@example.com
+  labels:
+    team: Checkout
   name: shop
-  labels: {team: Checkout}
-  annotations: {example.com/owner: ann@example.com}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  labels:
+    cost-centre: unallocated
+    owner: ann_example.com
+    team: checkout
   name: api
   namespace: shop
-  labels: {team: checkout, owner: ann_example.com, cost-centre: unallocated}
 spec:
-  selector: {matchLabels: {app: api}}
+  selector:
+    matchLabels:
+      app: api
   template:
-    metadata: {labels: {app: api}}
-    spec: {containers: [{name: app, image: registry.example.com/app}]}
+    metadata:
+      labels:
+        app: api
+    spec:
+      containers:
+      - image: registry.example.com/app
+        name: app
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  labels:
+    cost-centre: unallocated
+    owner: ann_example.com
+    team: search
   name: search
   namespace: shop
-  labels: {team: search, owner: ann_example.com, cost-centre: unallocated}
 spec:
-  selector: {matchLabels: {app: search}}
+  selector:
+    matchLabels:
+      app: search
   template:
-    metadata: {labels: {app: search}}
-    spec: {containers: [{name: app, image: registry.example.com/app}]}
+    metadata:
+      labels:
+        app: search
+    spec:
+      containers:
+      - image: registry.example.com/app
+        name: app

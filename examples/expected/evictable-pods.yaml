@@ -1,41 +1,64 @@
 apiVersion: v1
 kind: Namespace
 metadata:
+  labels:
+    example.com/evictable: "true"
   name: batch
-  labels: {example.com/evictable: "true"}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
+  annotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
   name: report
   namespace: batch
-  annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true"}
 spec:
-  volumes: [{name: scratch, emptyDir: {}}]
-  containers: [{name: app, image: registry.example.com/app}]
----
-apiVersion: v1
-kind: Pod
-metadata: {name: mailer, namespace: batch}
-spec: {containers: [{name: app, image: registry.example.com/app}]}
+  containers:
+  - image: registry.example.com/app
+    name: app
+  volumes:
+  - emptyDir: {}
+    name: scratch
 ---
 apiVersion: v1
 kind: Pod
 metadata:
+  name: mailer
+  namespace: batch
+spec:
+  containers:
+  - image: registry.example.com/app
+    name: app
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  annotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
   name: import
   namespace: batch
-  annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
 spec:
-  volumes: [{name: scratch, emptyDir: {}}]
-  containers: [{name: app, image: registry.example.com/app}]
+  containers:
+  - image: registry.example.com/app
+    name: app
+  volumes:
+  - emptyDir: {}
+    name: scratch
 ---
 apiVersion: v1
 kind: Namespace
-metadata: {name: shop}
+metadata:
+  name: shop
 ---
 apiVersion: v1
 kind: Pod
-metadata: {name: api, namespace: shop}
+metadata:
+  name: api
+  namespace: shop
 spec:
-  volumes: [{name: scratch, emptyDir: {}}]
-  containers: [{name: app, image: registry.example.com/app}]
+  containers:
+  - image: registry.example.com/app
+    name: app
+  volumes:
+  - emptyDir: {}
+    name: scratch

@@ -1,31 +1,42 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: clusters}
+metadata:
+  name: clusters
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
+  labels:
+    env: prod
+    region: eu-west-1
+    team: platform
   name: prod
   namespace: clusters
-  labels: {env: prod, region: eu-west-1, team: platform}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
+  labels:
+    cluster.x-k8s.io/cluster-name: prod
   name: prod-kubeconfig
   namespace: clusters
-  labels: {cluster.x-k8s.io/cluster-name: prod}
 ---
 apiVersion: v1
 kind: Node
 metadata:
+  annotations:
+    metasync.dev/cluster: clusters/prod-kubeconfig
+  labels:
+    env: prod
+    region: eu-west-1
   name: worker-1
-  labels: {env: prod, region: eu-west-1}
-  annotations: {metasync.dev/cluster: clusters/prod-kubeconfig}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    metasync.dev/cluster: clusters/prod-kubeconfig
+  labels:
+    env: prod
+    region: eu-west-1
   name: shop
-  labels: {env: prod, region: eu-west-1}
-  annotations: {metasync.dev/cluster: clusters/prod-kubeconfig}

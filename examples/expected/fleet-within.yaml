@@ -1,36 +1,50 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: clusters}
+metadata:
+  name: clusters
 ---
 apiVersion: v1
 kind: Secret
 metadata:
+  labels:
+    cluster.x-k8s.io/cluster-name: prod
   name: prod-kubeconfig
   namespace: clusters
-  labels: {cluster.x-k8s.io/cluster-name: prod}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
+  labels:
+    team: platform
   name: shop
-  labels: {team: platform}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    metasync.dev/cluster: clusters/prod-kubeconfig
+  labels:
+    team: checkout
   name: shop
-  labels: {team: checkout}
-  annotations: {metasync.dev/cluster: clusters/prod-kubeconfig}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  annotations:
+    metasync.dev/cluster: clusters/prod-kubeconfig
+  labels:
+    team: checkout
   name: api
   namespace: shop
-  labels: {team: checkout}
-  annotations: {metasync.dev/cluster: clusters/prod-kubeconfig}
 spec:
-  selector: {matchLabels: {app: api}}
+  selector:
+    matchLabels:
+      app: api
   template:
-    metadata: {labels: {app: api}}
-    spec: {containers: [{name: app, image: registry.example.com/app}]}
+    metadata:
+      labels:
+        app: api
+    spec:
+      containers:
+      - image: registry.example.com/app
+        name: app

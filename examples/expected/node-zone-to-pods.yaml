@@ -1,33 +1,41 @@
 apiVersion: v1
 kind: Node
 metadata:
-  name: worker-1
   labels:
+    example.com/rack: r12
     kubernetes.io/hostname: worker-1
     node.kubernetes.io/instance-type: m7i.large
-    example.com/rack: r12
     topology.kubernetes.io/region: eu-west-1
     topology.kubernetes.io/zone: eu-west-1a
+  name: worker-1
 ---
 apiVersion: v1
 kind: Namespace
-metadata: {name: shop}
+metadata:
+  name: shop
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: api
-  namespace: shop
   labels:
-    node.kubernetes.io/instance-type: m7i.large
     example.com/rack: r12
+    node.kubernetes.io/instance-type: m7i.large
     topology.kubernetes.io/region: eu-west-1
     topology.kubernetes.io/zone: eu-west-1a
+  name: api
+  namespace: shop
 spec:
+  containers:
+  - image: registry.example.com/app
+    name: app
   nodeName: worker-1
-  containers: [{name: app, image: registry.example.com/app}]
 ---
 apiVersion: v1
 kind: Pod
-metadata: {name: pending, namespace: shop}
-spec: {containers: [{name: app, image: registry.example.com/app}]}
+metadata:
+  name: pending
+  namespace: shop
+spec:
+  containers:
+  - image: registry.example.com/app
+    name: app

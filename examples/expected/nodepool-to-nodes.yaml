@@ -1,19 +1,26 @@
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: general}
+metadata:
+  name: general
 spec:
   template:
     metadata:
-      labels: {example.com/tier: gold, example.com/team: checkout}
+      labels:
+        example.com/team: checkout
+        example.com/tier: gold
 ---
 apiVersion: v1
 kind: Node
 metadata:
+  labels:
+    example.com/team: checkout
+    example.com/tier: gold
+    karpenter.sh/nodepool: general
   name: worker-1
-  labels: {karpenter.sh/nodepool: general, example.com/tier: gold, example.com/team: checkout}
 ---
 apiVersion: v1
 kind: Node
 metadata:
+  labels:
+    example.com/tier: silver
   name: system-1
-  labels: {example.com/tier: silver}

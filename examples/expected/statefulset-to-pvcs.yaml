@@ -1,31 +1,55 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: shop}
+metadata:
+  name: shop
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
+  labels:
+    backup.example.com/schedule: daily
+    team: checkout
   name: db
   namespace: shop
-  labels: {team: checkout, backup.example.com/schedule: daily}
 spec:
-  selector: {matchLabels: {app: db}}
+  selector:
+    matchLabels:
+      app: db
   template:
-    metadata: {labels: {app: db}}
-    spec: {containers: [{name: app, image: registry.example.com/app}]}
+    metadata:
+      labels:
+        app: db
+    spec:
+      containers:
+      - image: registry.example.com/app
+        name: app
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
+  labels:
+    app: db
+    backup.example.com/schedule: daily
+    team: checkout
   name: data-db-0
   namespace: shop
-  labels: {app: db, team: checkout, backup.example.com/schedule: daily}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: 1Gi
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
+  labels:
+    app: api
   name: uploads
   namespace: shop
-  labels: {app: api}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: 1Gi

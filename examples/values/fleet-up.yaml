@@ -1,2 +1,3 @@
 rbac:
-  kubeConfigNamespaces: [argocd]
+  extraTargets:
+  - {apiGroups: [""], resources: [secrets], namespaces: [argocd]}

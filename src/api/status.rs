@@ -23,7 +23,7 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// How many targets are in which state. The last four add up to the first.
+    /// How many targets are in which state. Synced, pending, failed and withoutSource add up to matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub targets: Option<Counts>,
     /// The clusters that the rule's secretSelectors select.
@@ -96,6 +96,9 @@ pub struct Counts {
     pub failed: i64,
     /// Targets for which there is no source.
     pub without_source: i64,
+    /// Targets that lack a key which the rule names in full. They are among the other counts too.
+    #[serde(default)]
+    pub incomplete: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::{Event, TargetSetId};
 use crate::{
     cluster::{Access, Query},
-    object::{GroupKind, Str},
+    object::{GroupKind, ObjectKey, Str},
     rule::{Destination, Kind},
 };
 
@@ -33,6 +33,10 @@ pub struct StoreKey {
 }
 
 impl StoreKey {
+    pub fn covers(&self, object: &ObjectKey) -> bool {
+        object.is_in(self.namespace.as_deref()) && self.name.as_ref().is_none_or(|name| name == object.name())
+    }
+
     pub fn query(&self) -> Query {
         let Self { kind, version, namespace, name, .. } = self.clone();
         Query { kind, version, namespace, name, while_terminating: false, lists_once: false }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{
     connection::dns_name,
+    plan_text::render_selectors,
     preview::ReadingFlags,
     rule_name,
     terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted, excerpt},
@@ -59,11 +60,8 @@ impl Approve {
 
         let shown = rule.read().await?;
         let hold = current_hold(&shown).map_err(|why| format!("{}: {why}", rule.title))?;
-        let mut values = WaitingValues::default();
-        if hold.changes > 0 || hold.digests.as_ref().is_some_and(|digests| digests.values.is_some()) {
-            let answer = self.flags.ask(config, async |preview| preview.waiting_values(&shown, hold).await).await;
-            values = answer.unwrap_or_else(|why| WaitingValues { gaps: [why].into(), ..WaitingValues::default() });
-        }
+        let answer = self.flags.ask(config, async |preview| preview.waiting_values(&shown, hold).await).await;
+        let values = answer.unwrap_or_else(|why| WaitingValues { gaps: [why].into(), ..WaitingValues::default() });
         render(&rule.title, &shown, hold, &values).print()?;
         if hold.approved || shown.approval() == Some(&*hold.id) {
             return say("Already approved.").map(|()| ExitCode::SUCCESS);
@@ -150,8 +148,11 @@ fn render(title: &str, rule: &RuleObject, hold: &Hold, values: &WaitingValues) -
     if hold.keys.len() >= Hold::MAX_KEYS {
         page.line(YELLOW, "  There may be further keys; metasync plan lists them all.");
     }
+    render_selectors(&values.selectors, &values.notes, &mut page);
+    let has_values = hold.changes > 0 || hold.digests.as_ref().is_some_and(|digests| digests.values.is_some());
+    let what = if has_values { "new value" } else { "selector that is affected" };
     for why in &values.gaps {
-        page.line(YELLOW, &format!("  Not every new value can be shown: {why}"));
+        page.line(YELLOW, &format!("  Not every {what} can be shown: {why}"));
     }
     page
 }

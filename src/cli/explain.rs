@@ -16,7 +16,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metasync explain deploy/web -n shop
-  metasync explain deploy/web -n shop --key team
+  metasync explain deploy web -n shop --key team
   metasync explain node/worker-1 -o json
   metasync explain node/worker-1 --secret clusters/prod-kubeconfig
   metasync explain clusters.fleet.cattle.io/local -n fleet-local")]
@@ -24,6 +24,8 @@ pub struct Explain {
     /// The object, with its kind as kubectl takes it
     #[arg(value_name = "KIND/NAME")]
     object: String,
+    /// Its name, if the first argument is only its kind
+    name: Option<String>,
     /// Only this label, annotation or key of a field
     #[arg(long)]
     key: Option<String>,
@@ -40,12 +42,9 @@ pub struct Explain {
 impl Explain {
     pub async fn execute(self) -> Result<ExitCode, String> {
         let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('/');
-        let Some((kind, name)) = self.object.split_once('/').filter(|(kind, name)| is_name(kind) && is_name(name))
-        else {
-            return Err(format!(
-                "{} is not KIND/NAME, such as deploy/web; a namespace goes in -n",
-                excerpt(&self.object)
-            ));
+        let object = self.name.map_or(self.object.clone(), |name| format!("{}/{name}", self.object));
+        let Some((kind, name)) = object.split_once('/').filter(|(kind, name)| is_name(kind) && is_name(name)) else {
+            return Err(format!("{} is not KIND/NAME, such as deploy/web; a namespace goes in -n", excerpt(&object)));
         };
         let config = self.flags.reading.connection.config().await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());

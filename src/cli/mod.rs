@@ -4,12 +4,16 @@ mod approve;
 mod check;
 mod connection;
 mod explain;
+mod formats;
 mod helm_hook;
 mod input;
 mod no_proxy;
 mod plan;
 mod plan_text;
 mod preview;
+mod rbac;
+mod report;
+mod rule_files;
 mod rule_name;
 mod run;
 mod status;
@@ -25,6 +29,7 @@ use clap_complete::Shell;
 #[command(
     version,
     after_help = "Examples:
+  metasync report deploy,sts           Which labels are there today?
   metasync check rule.yaml             Is the rule valid?
   metasync plan -f rule.yaml           What would it change?
   metasync status --problems           What is wrong, and where?
@@ -46,6 +51,8 @@ enum Command {
     Explain(explain::Explain),
     Check(check::Check),
     Approve(approve::Approve),
+    Report(report::Report),
+    Rbac(rbac::Rbac),
     /// Print the completion script for a shell
     #[command(after_help = "Examples:
   source <(metasync completion bash)
@@ -73,6 +80,8 @@ pub fn main() -> ExitCode {
         Command::Explain(explain) => block_on(explain.execute()),
         Command::Check(check) => check.execute(),
         Command::Approve(approve) => block_on(approve.execute()),
+        Command::Report(report) => block_on(report.execute()),
+        Command::Rbac(rbac) => block_on(rbac.execute()),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "metasync", &mut script);

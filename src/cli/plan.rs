@@ -1,40 +1,38 @@
 //! `metasync plan`: reads rules from files, and prints their [`Forecast`].
 
-use std::{collections::HashMap, path::PathBuf, process::ExitCode};
-
-use serde_json::Value;
+use std::{path::PathBuf, process::ExitCode};
 
 use super::{
-    check::{
-        Findings, manifest,
-        rule::{RuleChecker, is_rule},
-    },
     connection::dns_name,
-    input::{self, Input, InputError, Node},
-    plan_text,
-    preview::PreviewFlags,
+    formats, plan_text,
+    preview::ReadingFlags,
+    rule_files::{Others, RuleFiles, no_rule_in},
     rule_name, terminal,
 };
 use crate::{
-    api::{RuleKind, RuleObject},
-    object::Str,
-    preview::{changes::KeySummary, forecast::Forecast, proposal::Proposal},
+    api::RuleKind,
+    preview::{changes::KeySummary, forecast::Forecast, offline, proposal::Proposal},
 };
 
 /// Show what a change to rules or objects would do in the cluster, without writing anything
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metasync plan -f rule.yaml
+  metasync plan --offline -f rule.yaml -f objects.yaml -o yaml | diff expected.yaml -
   metasync plan --delete csync/cost-labels --summary
-  kustomize build . | metasync plan -f - --prune --with-objects --fail-on removals,problems
+  kustomize build . | metasync plan -f - --prune --with-objects --fail-on removals,problems,selectors
 
 A rule that the cluster already has is planned as an edit of it.
 Exit status: 0 nothing to do, 1 changes or problems, 2 error.")]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Plan {
     /// A YAML or JSON file of rules, a folder to search for them, or - for standard input; may be repeated
     #[arg(short, long, required_unless_present = "delete", num_args = 1.., value_name = "PATH")]
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     filename: Vec<PathBuf>,
+    /// Plan the files' rules against the files' objects, with no cluster
+    #[arg(long, conflicts_with_all = ["prune", "delete"])]
+    offline: bool,
     /// Count the cluster's rules that the files lack as deleted
     #[arg(long, requires = "filename")]
     prune: bool,
@@ -56,8 +54,18 @@ pub struct Plan {
     /// The namespace of a tenant's rule or an object that names none [default: that of the context]
     #[arg(short, long, value_parser = dns_name)]
     namespace: Option<String>,
+    /// The format of the output; with --offline, yaml prints the objects as they would be
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", requires_if("yaml", "offline"))]
+    output: Format,
     #[command(flatten)]
-    flags: PreviewFlags,
+    flags: ReadingFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Yaml,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -65,6 +73,7 @@ enum Gate {
     Changes,
     Removals,
     Problems,
+    Selectors,
 }
 
 impl Gate {
@@ -73,26 +82,28 @@ impl Gate {
             Self::Changes => !forecast.summary.is_empty(),
             Self::Removals => forecast.summary.iter().any(KeySummary::is_removal),
             Self::Problems => !forecast.problems.is_empty() || !forecast.holds.is_empty(),
+            Self::Selectors => forecast.selectors.iter().any(|selector| !selector.loses.is_empty()),
         }
     }
 }
 
 impl Plan {
     pub async fn execute(self) -> Result<ExitCode, String> {
+        if self.offline {
+            return self.execute_offline().await;
+        }
         // A mistake in the files is reported first, since it needs no cluster.
-        let config = self.flags.reading.connection.config().await;
+        let config = self.flags.connection.config().await;
         let of_context = config.as_ref().map_or("default", |config| &config.default_namespace);
         let namespace = self.namespace.as_deref().unwrap_or(of_context).to_owned();
-        let mut files = RuleFiles { objects: self.with_objects.then(Vec::new), ..RuleFiles::default() };
-        files.read(&self.filename, &namespace).map_err(|error| error.to_string())?;
-        if !files.errors.is_empty() {
-            return Ok(terminal::conclude(false, files.errors));
+        let others = if self.with_objects { Others::Kept } else { Others::Ignored };
+        let RuleFiles { rules, objects, has_others, errors } = RuleFiles::read(&self.filename, &namespace, others)?;
+        if !errors.is_empty() {
+            return Ok(terminal::conclude(false, errors));
         }
-        let (rules, objects) = (files.rules, files.objects.unwrap_or_default());
         if rules.is_empty() && objects.is_empty() && !self.prune && self.delete.is_empty() {
-            let paths: Vec<_> = self.filename.iter().map(|path| path.display().to_string()).collect();
-            let hint = if files.has_others { "; --with-objects plans other objects too" } else { "" };
-            return Err(format!("there is no ClusterSyncRule or SyncRule in {}{hint}", paths.join(", ")));
+            let hint = if has_others { "; --with-objects plans other objects too" } else { "" };
+            return Err(no_rule_in(&self.filename) + hint);
         }
         let mut deletions = Vec::new();
         for text in &self.delete {
@@ -100,48 +111,41 @@ impl Plan {
             deletions.push(((kind == RuleKind::Tenant).then(|| namespace.clone()), name.to_owned()));
         }
         let prune = self.prune.then(|| self.selector.clone().unwrap_or_default());
+        let objects = objects.into_iter().map(|manifest| manifest.json).collect();
         let proposal = Proposal { rules, deletions, prune, objects, namespace };
-        let forecast = self.flags.reading.ask(config?, async |preview| preview.forecast(proposal).await).await?;
+        let forecast = self.flags.ask(config?, async |preview| preview.forecast(proposal).await).await?;
+        self.conclude(forecast)
+    }
+
+    /// It reads no kubeconfig, so that every machine gets the same result.
+    async fn execute_offline(&self) -> Result<ExitCode, String> {
+        let namespace = self.namespace.as_deref().unwrap_or("default");
+        let RuleFiles { rules, objects, errors, .. } = RuleFiles::read(&self.filename, namespace, Others::Offline)?;
+        if !errors.is_empty() {
+            return Ok(terminal::conclude(false, errors));
+        }
+        if rules.is_empty() {
+            return Err(no_rule_in(&self.filename));
+        }
+        let result = Box::pin(offline::forecast(&self.flags.installation(), rules, &objects, namespace)).await?;
+        terminal::warn(&result.warnings);
+        if self.output == Format::Yaml && result.forecast.errors.is_empty() {
+            formats::print_yaml(&result.objects)?;
+            for problem in &result.forecast.problems {
+                terminal::note(format_args!("{problem} (rule {})", problem.rule));
+            }
+        }
+        self.conclude(result.forecast)
+    }
+
+    fn conclude(&self, forecast: Forecast) -> Result<ExitCode, String> {
         if forecast.has_planned || forecast.errors.is_empty() {
-            self.flags.print(&forecast, || plan_text::render(&forecast, self.summary))?;
+            match self.output {
+                Format::Text => plan_text::render(&forecast, self.summary).print()?,
+                Format::Json => formats::print_json(&forecast)?,
+                Format::Yaml => {}
+            }
         }
         Ok(terminal::conclude(self.fail_on.iter().any(|gate| gate.stops(&forecast)), forecast.errors))
-    }
-}
-
-#[derive(Default)]
-struct RuleFiles {
-    rules: Vec<RuleObject>,
-    /// The other manifests, if they are asked for.
-    objects: Option<Vec<Value>>,
-    has_others: bool,
-    errors: Vec<String>,
-    /// Where each rule is written, by id.
-    places: HashMap<Str, String>,
-}
-
-impl RuleFiles {
-    fn read(&mut self, paths: &[PathBuf], namespace: &str) -> Result<(), InputError> {
-        let checker = RuleChecker::new();
-        let inputs = paths.iter().flat_map(|path| input::expand(path)).collect::<Result<Vec<Input>, _>>()?;
-        for input in inputs.iter().filter(|input| !input.is_chart_template()) {
-            let (name, mut findings) = (input.name(), Findings::default());
-            let (rules, others): (Vec<_>, Vec<_>) =
-                manifest::objects(input, &mut findings)?.into_iter().partition(is_rule);
-            for node in &rules {
-                let Some((object, rule)) = checker.check(node, namespace, &mut findings) else { continue };
-                let earlier = self.places.insert(rule.id.text.clone(), format!("{name}:{}", node.at));
-                if let Some(first) = earlier {
-                    findings.add(node.at, format!("rule {} is also at {first}; keep only one", rule.id));
-                }
-                self.rules.push(object);
-            }
-            self.has_others |= !others.is_empty();
-            if let Some(objects) = &mut self.objects {
-                objects.extend(others.iter().map(Node::to_json));
-            }
-            self.errors.extend(findings.0.iter().map(|finding| format!("{name}:{}: {}", finding.at, finding.message)));
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
-//! A [`Forecast`] as text. It ends in what a reviewer must not miss: removals, holds and the totals.
+//! A [`Forecast`] as text. It ends in what a reviewer must not miss: removals, selectors, holds and the totals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::Style;
 
@@ -11,6 +11,7 @@ use crate::{
     preview::{
         changes::{Change, Delay, KeySummary, MAX_EXAMPLES, Problem},
         forecast::{ExpectedHold, Forecast, RuleSummary},
+        selectors::SelectorChange,
     },
 };
 
@@ -41,12 +42,31 @@ pub fn render(forecast: &Forecast, is_summary: bool) -> Page {
         }
         render_key(removal, &mut page);
     }
+    render_selectors(&forecast.selectors, &forecast.notes, &mut page);
     for ExpectedHold { rule, message, .. } in &forecast.holds {
         let text = format!("! LimitExceeded: {message}");
         page.parts(&[(RED, &text), (DIM, &format!("  (rule {rule})"))]);
     }
     render_total(forecast, &mut page);
     page
+}
+
+pub fn render_selectors(changes: &[SelectorChange], notes: &BTreeSet<String>, page: &mut Page) {
+    if !changes.is_empty() {
+        page.line(BOLD, "SELECTORS");
+    }
+    for SelectorChange { object, field, loses, gains } in changes {
+        for (objects, style, sign, verb) in [(loses, RED, '-', "stop"), (gains, GREEN, '+', "start")] {
+            if !objects.is_empty() {
+                let text =
+                    format!("  {sign} {object} would {verb} selecting {}", examples(objects.iter(), objects.len()));
+                page.parts(&[(style, &text), (DIM, &format!("  ({field})"))]);
+            }
+        }
+    }
+    for note in notes {
+        page.line(DIM, &format!("note: {note}"));
+    }
 }
 
 /// Removals are left for the end.

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{
     connection::{Connection, dns_name, plugins_in},
+    formats,
     terminal::{self, Page, counted},
 };
 use crate::{
@@ -32,7 +33,7 @@ impl PreviewFlags {
     pub fn print(&self, answer: &impl Serialize, as_text: impl FnOnce() -> Page) -> Result<(), String> {
         match self.output {
             Format::Text => as_text().print(),
-            Format::Json => terminal::print_json(answer),
+            Format::Json => formats::print_json(answer),
         }
     }
 }
@@ -54,23 +55,21 @@ pub struct ReadingFlags {
 }
 
 impl ReadingFlags {
+    pub fn installation(&self) -> Installation {
+        let system_keys = SystemKeys::new(&self.system_domain);
+        Installation { namespace: self.operator_namespace.clone(), system_keys, ..Installation::default() }
+    }
+
     pub async fn ask<T>(
         &self,
         config: Config,
         question: impl AsyncFnOnce(&mut Preview) -> Result<T, String>,
     ) -> Result<T, String> {
-        let system_keys = SystemKeys::new(&self.system_domain);
         let plugins = self.credential_plugins.clone().unwrap_or_default();
-        let mut preview = Preview::new(
-            config,
-            plugins,
-            Installation { namespace: self.operator_namespace.clone(), system_keys, tenant_memory: None },
-        )?;
+        let mut preview = Preview::new(config, plugins, self.installation())?;
         let progress = preview.progress();
         let answer = terminal::with_progress(|| describe(&progress.lock()), Box::pin(question(&mut preview))).await?;
-        for warning in &preview.warnings {
-            terminal::note(format_args!("warning: {warning}"));
-        }
+        terminal::warn(&preview.warnings);
         Ok(answer)
     }
 }

@@ -73,6 +73,9 @@ pub struct Run {
     /// The format of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
+    /// Add old and new values to the change log
+    #[arg(long)]
+    log_values: bool,
 }
 
 impl Run {
@@ -82,6 +85,7 @@ impl Run {
             namespace: self.namespace.unwrap_or_else(|| config.default_namespace.clone()),
             system_keys: SystemKeys::new(&self.system_domain),
             tenant_memory: Some(TenantMemory { each: self.tenant_memory, total: self.all_tenants_memory }),
+            logs_values: self.log_values,
         };
         let limits = WriteLimits { concurrency: self.concurrency, writes_per_second: self.max_writes_per_second };
         let service = |name| Endpoint::Service { namespace: installation.namespace.clone(), name };

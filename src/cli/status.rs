@@ -6,12 +6,11 @@ use super::{
     connection::dns_name,
     preview::PreviewFlags,
     rule_name,
-    terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted},
+    terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted, excerpt},
 };
 use crate::{
     api::{Counts, GuardReason},
     preview::{
-        changes::Problem,
         lease::{LeaseReport, LeaseState},
         overview::{Overview, Question, RuleState},
         survey::{Finding, Unsourced},
@@ -25,7 +24,7 @@ use crate::{
   metasync status csync/cost-labels --problems
   metasync status -n shop --without-source -o json
 
-Exit status: 0 every rule is ready, 1 a rule is not, 2 error.")]
+Exit status: 0 every rule is ready, 1 a rule is not or nobody holds the Lease, 2 error.")]
 pub struct Status {
     /// Only this rule: csync/NAME, sync/NAME, or just its name
     rule: Option<String>,
@@ -58,7 +57,9 @@ impl Status {
         };
         let overview = self.flags.reading.ask(config, async |preview| preview.overview(&question).await).await?;
         self.flags.print(&overview, || render(&overview))?;
-        Ok(terminal::conclude(overview.rules.iter().any(|rule| !rule.ready), overview.errors))
+        let is_leaderless = |lease: &LeaseReport| matches!(lease.state, LeaseState::Expired | LeaseState::Released);
+        let has_findings = overview.rules.iter().any(|rule| !rule.ready) || overview.leases.iter().any(is_leaderless);
+        Ok(terminal::conclude(has_findings, overview.errors))
     }
 }
 
@@ -82,8 +83,8 @@ fn render(Overview { rules, leases, problems, without_source, errors }: &Overvie
     if rules.is_empty() {
         page.line(PLAIN, "There are no rules.");
     } else {
-        let heading =
-            ["RULE", "READY", "REASON", "SYNCED", "PENDING", "FAILED", "NO SOURCE", "GUARDED"].map(str::to_owned);
+        let heading = ["RULE", "READY", "REASON", "SYNCED", "PENDING", "FAILED", "NO SOURCE", "GUARDED"];
+        let heading = heading.map(str::to_owned).to_vec();
         let rows = rules.iter().map(|rule| (if rule.ready { PLAIN } else { RED }, row(rule)));
         page.table(&[(BOLD, heading)].into_iter().chain(rows).collect::<Vec<_>>());
     }
@@ -95,6 +96,13 @@ fn render(Overview { rules, leases, problems, without_source, errors }: &Overvie
         }
         if let Some(guarded) = rule.guarded.as_ref().filter(|guarded| faults.contains(&guarded.reason)) {
             page.line(YELLOW, &format!("{}: not guarded: {}", title(rule), guarded.message));
+        }
+        if let Some(count @ 1..) = rule.targets.map(|counts| counts.incomplete) {
+            let lack = if count == 1 { "target lacks" } else { "targets lack" };
+            page.line(
+                YELLOW,
+                &format!("{}: {count} {lack} a key that the rule names; see metasync report", title(rule)),
+            );
         }
         for warning in &rule.warnings {
             page.line(YELLOW, &format!("{}: warning: {warning}", title(rule)));
@@ -110,9 +118,9 @@ fn title(RuleState { namespace, name, .. }: &RuleState) -> String {
     namespace.as_ref().map_or_else(|| format!("csync/{name}"), |namespace| format!("sync/{name} -n {namespace}"))
 }
 
-fn row(rule: &RuleState) -> [String; 8] {
+fn row(rule: &RuleState) -> Vec<String> {
     let count = |of: fn(Counts) -> i64| rule.targets.map_or("-".to_owned(), |counts| of(counts).to_string());
-    [
+    vec![
         title(rule),
         (if rule.ready { "True" } else { "False" }).to_owned(),
         rule.reason.as_deref().unwrap_or("-").to_owned(),
@@ -128,13 +136,15 @@ fn row(rule: &RuleState) -> [String; 8] {
     ]
 }
 
-fn render_problem(Finding { problem, looked_for }: &Finding, page: &mut Page) {
-    let Problem { object, path, key, rule, reason, message } = problem;
-    let place = [object.as_ref().map(ToString::to_string), path.as_deref().map(str::to_owned)];
-    let place: Vec<_> = place.into_iter().flatten().chain(key.as_ref().map(|key| format!("{key:.320}"))).collect();
+fn render_problem(Finding { problem, looked_for, current_value, wanted_value }: &Finding, page: &mut Page) {
     let sought = looked_for.as_ref().map(|sought| format!("; looked for {sought}")).unwrap_or_default();
-    let text = format!("{}: {reason}: {message}{sought}", place.join(", "));
-    page.parts(&[(PLAIN, &text), (DIM, &format!("  (rule {rule})"))]);
+    let values = match (current_value, wanted_value) {
+        (Some(current), Some(wanted)) => {
+            format!("; it is {}, and the rule wants {}", excerpt(current), excerpt(wanted))
+        }
+        _ => String::new(),
+    };
+    page.parts(&[(PLAIN, &format!("{problem}{sought}{values}")), (DIM, &format!("  (rule {})", problem.rule))]);
 }
 
 fn render_lease(LeaseReport { namespace, name, state, holder }: &LeaseReport, page: &mut Page) {

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use serde::Serialize;
 use tokio::time::timeout;
 
 pub const PLAIN: Style = Style::new();
@@ -37,16 +36,18 @@ impl Page {
     }
 
     /// Rows whose cells line up.
-    pub fn table<const COLUMNS: usize>(&mut self, rows: &[(Style, [String; COLUMNS])]) {
-        let width = |column: usize| rows.iter().map(|(_, row)| printable(&row[column]).chars().count()).max();
-        let widths: [_; COLUMNS] = std::array::from_fn(|column| width(column).unwrap_or_default());
+    pub fn table(&mut self, rows: &[(Style, Vec<String>)]) {
+        let width = |column| {
+            rows.iter().filter_map(|(_, row)| row.get(column)).map(|it: &String| printable(it).chars().count()).max()
+        };
+        let widths: Vec<_> = (0..).map_while(width).collect();
         for (style, row) in rows {
-            let pad = |(cell, width): (&String, usize)| {
+            let pad = |(cell, width): (&String, &usize)| {
                 let cell = printable(cell);
                 let gap = " ".repeat(width - cell.chars().count());
                 cell + &gap
             };
-            self.line(*style, row.iter().zip(widths).map(pad).collect::<Vec<_>>().join("   ").trim_end());
+            self.line(*style, row.iter().zip(&widths).map(pad).collect::<Vec<_>>().join("   ").trim_end());
         }
     }
 
@@ -66,18 +67,8 @@ pub fn prompt(question: &str) -> Result<(), String> {
     written(io::stdout().flush())
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<(), String> {
-    let json = serde_json::to_string_pretty(value).map_err(|error| error.to_string())?;
-    let mut safe = String::with_capacity(json.len() + 1);
-    // JSON has to escape only the control characters before the space. The others can only be inside a string.
-    for c in json.chars().chain(['\n']) {
-        if c > ' ' && drives_terminal(c) { safe.extend([format!("\\u{:04x}", u32::from(c))]) } else { safe.push(c) }
-    }
-    print(safe.as_bytes())
-}
-
 /// A reader that has seen enough, such as `head`, changes neither the result nor the exit status.
-fn written(result: io::Result<()>) -> Result<(), String> {
+pub fn written(result: io::Result<()>) -> Result<(), String> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot write the output: {error}")),
         _ => Ok(()),
@@ -106,12 +97,18 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "metasync: {}", printable(&text.to_string()));
 }
 
-fn drives_terminal(c: char) -> bool {
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        note(format_args!("warning: {warning}"));
+    }
+}
+
+pub fn drives_terminal(c: char) -> bool {
     let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || reorders
 }
 
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if drives_terminal(c) { safe.extend(c.escape_default()) } else { safe.push(c) }

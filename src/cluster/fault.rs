@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Access, Error, Resource, redact::redact};
+use super::{Access, Api, Error, Resource, redact::redact};
 use crate::{
     api::Reason,
     rule::{Kind, Tenant},
@@ -138,6 +138,14 @@ impl Fault {
     }
 }
 
+/// For a person whose command cannot read from their cluster.
+pub fn unreadable(api: &Api, error: &Error) -> String {
+    match error.code() {
+        Some(401) => format!("the cluster at {} rejects your credentials; log in again", api.server),
+        _ => format!("cannot reach the cluster at {}: {error}", api.server),
+    }
+}
+
 /// Authorizers never see a request's body, so what they say cannot quote a value.
 fn authorizer_reason(message: &str) -> Option<String> {
     static PREAMBLE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
@@ -152,8 +160,8 @@ fn authorizer_reason(message: &str) -> Option<String> {
 
 fn grant(access: &Access, group: &str, plural: &str, purpose: Purpose) -> String {
     let (verbs, value) = match purpose {
-        Purpose::Preview if !matches!(access, Access::Remote(_)) => return OWN_RIGHTS.to_owned(),
-        Purpose::Source | Purpose::Preview => ("list and watch", "extraSources"),
+        Purpose::Preview => return OWN_RIGHTS.to_owned(),
+        Purpose::Source => ("list and watch", "extraSources"),
         Purpose::Target => ("get, list, watch and patch", "extraTargets"),
     };
     match access {

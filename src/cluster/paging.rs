@@ -65,16 +65,26 @@ pub async fn list_all<T>(
     accept: &str,
     read: impl Fn(&str) -> serde_json::Result<T>,
 ) -> Result<Vec<T>, Error> {
-    let (mut all, mut from, mut paging) = (Vec::new(), String::new(), Paging::new());
+    let mut all = Vec::new();
+    for_each_item(api, url, accept, |item| read(item).map(|item| all.push(item))).await?;
+    Ok(all)
+}
+
+/// The same, with no more in memory than a page.
+pub async fn for_each_item(
+    api: &Api,
+    url: &str,
+    accept: &str,
+    mut take: impl FnMut(&str) -> serde_json::Result<()>,
+) -> Result<(), Error> {
+    let (mut from, mut paging) = (String::new(), Paging::new());
     loop {
         let bytes;
         (bytes, paging) = read_page(api, url, accept, &from, paging).await?;
         let (metadata, items) = paging.decode(&bytes, &from)?;
-        for item in items {
-            all.push(read(item.get())?);
-        }
+        items.into_iter().try_for_each(|item| take(item.get()))?;
         if metadata.next_page.is_empty() {
-            return Ok(all);
+            return Ok(());
         }
         from = metadata.next_page;
     }

@@ -35,6 +35,11 @@ pub async fn field_schemas(cluster: &Cluster, kind: &Kind, fields: &[Destination
     document.components.field_schemas(kind, fields)
 }
 
+/// The same from the schema that a CRD declares.
+pub fn declared_field_schemas(root: &Value, kind: &Kind, fields: &[Destination]) -> Vec<FieldSchema> {
+    Components { schemas: BTreeMap::new() }.describe_all(root, kind, fields)
+}
+
 #[derive(Deserialize)]
 struct Document<'a> {
     #[serde(borrow)]
@@ -66,12 +71,16 @@ impl Components<'_> {
         let is_wanted =
             |schema: &RawValue| serde_json::from_str(schema.get()).is_ok_and(|t: Tagged| t.kinds.contains(&wanted));
         let root = serde_json::from_str(self.schemas.values().find(|schema| is_wanted(schema))?.get()).ok()?;
+        Some(self.describe_all(&root, kind, fields))
+    }
+
+    fn describe_all(&self, root: &Value, kind: &Kind, fields: &[Destination]) -> Vec<FieldSchema> {
         let describe = |field| {
             let misfit =
                 |why| FieldSchema { misfit: Some(format!("{} {why}", kind.name.kind)), ..FieldSchema::default() };
-            self.describe(&root, field).unwrap_or_else(misfit)
+            self.describe(root, field).unwrap_or_else(misfit)
         };
-        Some(fields.iter().map(describe).collect())
+        fields.iter().map(describe).collect()
     }
 
     /// The node with what it refers to merged in.

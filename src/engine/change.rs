@@ -1,4 +1,6 @@
-//! What a write does to a target, and why, for the change log. It has no values.
+//! What a write does to a target, and why, for the change log.
+
+use serde_json::json;
 
 use crate::{
     api::Action,
@@ -32,6 +34,8 @@ pub struct ChangeEntry {
     pub added: String,
     pub changed: String,
     pub removed: String,
+    /// As JSON, and only if the operator is asked to log them.
+    pub values: Option<String>,
 }
 
 impl ChangeEntry {
@@ -73,8 +77,19 @@ impl ChangeEntry {
             added: keys(Action::Add),
             changed: keys(Action::Change),
             removed: keys(Action::Remove),
+            values: rule.logs_values.then(|| values(set, planned, written())),
         }
     }
+}
+
+fn values<'a>(set: &TargetSet, planned: &Planned, written: impl Iterator<Item = &'a Decision>) -> String {
+    let keys = written.filter(|decision| decision.change.is_some()).map(|decision| {
+        let new = decision.wanted.as_ref().filter(|_| decision.change != Some(Action::Remove)).map(|(value, _)| value);
+        let is_taken = decision.current.is_some() && !decision.is_owned();
+        json!({"path": decision.path, "key": decision.key, "old": decision.current, "new": new, "taken": is_taken})
+    });
+    let object = set.location.object(&planned.target.key);
+    json!({"object": object, "uid": planned.target.uid, "keys": keys.collect::<Vec<_>>()}).to_string()
 }
 
 fn key_path(map: &Str, key: &str) -> String {

@@ -30,6 +30,8 @@ pub struct Outcome {
     pub needs_history: bool,
     pub has_rivals: bool,
     pub has_keys: bool,
+    /// It lacks a key that the rule names in full.
+    pub is_incomplete: bool,
     /// It may have keys of the rule, and nothing says what is to become of them.
     pub is_unknown: bool,
     /// Shared by all the targets that have the same.
@@ -60,6 +62,9 @@ impl Outcome {
     /// `failures` are those of writing. `is_behind` says that a write is needed and cannot be sent now.
     pub fn new(planned: &Planned, failures: Vec<Note>, is_behind: bool, is_dry_run: bool) -> Self {
         let plan = &planned.plan;
+        // A key that is about to be written is not counted, or each repair would cost two writes of the status.
+        let is_stuck = is_behind || is_dry_run || !failures.is_empty();
+        let is_incomplete = plan.leaves_named_key_out || (plan.adds_named_key && is_stuck);
         let mut problems = failures;
         problems.extend(plan.problems());
         problems.sort_by_key(|note| note.reason);
@@ -89,6 +94,7 @@ impl Outcome {
             needs_history: plan.needs_history,
             has_rivals: plan.has_rivals,
             has_keys: plan.decisions.iter().any(Decision::is_owned),
+            is_incomplete: is_incomplete && class != Class::Unmatched,
             is_unknown: planned.may_hide_losses(),
             remarks: (planned.remarks != Remarks::default()).then(|| Arc::new(planned.remarks.clone())),
             details: (!problems.is_empty() || !pending.is_empty())
@@ -125,7 +131,8 @@ impl Tally {
     }
 
     fn count(&mut self, key: &ObjectKey, outcome: &Outcome, step: i64) {
-        let Counts { matched, synced, pending, failed, without_source } = &mut self.counts;
+        let Counts { matched, synced, pending, failed, without_source, incomplete } = &mut self.counts;
+        *incomplete += step * i64::from(outcome.is_incomplete);
         let class = match outcome.class {
             Class::Unmatched => None,
             Class::Synced => Some(synced),

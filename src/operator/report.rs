@@ -26,7 +26,7 @@ pub fn report(report: Report, readiness: &Readiness) {
 }
 
 fn report_write(write: &PendingWrite, result: &Result<(), WriteError>, is_guarded: bool) {
-    let ChangeEntry { object, source, cause, added, changed, removed } = &write.change;
+    let ChangeEntry { object, source, cause, added, changed, removed, values } = &write.change;
     let rule = write.rule.id.text.as_str();
     match result.as_ref().map_err(|error| (error.class, &error.note.message)) {
         Ok(()) => {
@@ -37,7 +37,7 @@ fn report_write(write: &PendingWrite, result: &Result<(), WriteError>, is_guarde
                 metrics().missed_reviews.inc();
             }
             metrics().event_to_write.observe(write.event_at.elapsed().as_secs_f64());
-            info!(target: "metasync::change", rule, object, source, ?cause, added, changed, removed, "written");
+            info!(target: "metasync::change", rule, object, source, ?cause, added, changed, removed, values, "written");
         }
         Err((RetryClass::Stale, _)) => {
             metrics().count_write("conflict");
@@ -50,7 +50,7 @@ fn report_write(write: &PendingWrite, result: &Result<(), WriteError>, is_guarde
         // With its keys, since the server may have carried out a write whose answer was lost.
         Err((_, why)) => {
             metrics().count_write("error");
-            warn!(rule, object, source, ?cause, added, changed, removed, why, "write failed");
+            warn!(rule, object, source, ?cause, added, changed, removed, values, why, "write failed");
         }
     }
 }

@@ -37,6 +37,9 @@ pub struct Plan {
     pub may_lose_more: bool,
     /// One of its losses is of a key that a wipe has already taken, so it is done without a write.
     pub drops_absent_key: bool,
+    /// The target lacks a key that the rule names in full, and this plan adds it, or does not.
+    pub adds_named_key: bool,
+    pub leaves_named_key_out: bool,
     /// `None` leaves the target as it is.
     pub(super) layout: Option<TargetLayout>,
 }
@@ -79,7 +82,7 @@ impl Plan {
         self.decision(path, key)?.owned_after.as_ref().map(|owned| &owned.value)
     }
 
-    fn decision(&self, path: &Path, key: &str) -> Option<&Decision> {
+    pub fn decision(&self, path: &Path, key: &str) -> Option<&Decision> {
         let mut rest = self.decisions.as_slice();
         loop {
             let first = rest.first()?;

@@ -7,7 +7,7 @@ use super::{
     slot::Contents, table, wants,
 };
 use crate::{
-    api::{MissingSourcePolicy, Reason},
+    api::{Action, MissingSourcePolicy, Reason},
     object::record,
 };
 
@@ -15,14 +15,15 @@ pub fn plan(input: &PlanInput) -> Plan {
     let PlanInput { rule, slots, target, .. } = *input;
     let claims = Claims::new(input);
     let mut plan = Plan { has_rivals: target.object.rule_ids().any(|id| *id != *rule.id.text), ..Plan::default() };
+    let contents: Vec<_> = slots.iter().map(|slot| Contents::read(slot, target.object)).collect();
     if let Some(note) = reason_to_keep_off(input, &claims) {
         plan.notes.push(note);
         plan.key_states = input.key_states.with_offers_paused(input.now);
         plan.needs_history = target.object.rule_ids().any(|id| *id == *rule.id.text);
+        note_lacking_keys(input, &contents, &mut plan);
         return plan;
     }
 
-    let contents: Vec<_> = slots.iter().map(|slot| Contents::read(slot, target.object)).collect();
     let mut wants = wants::of(input, &contents, &claims, &mut plan);
     guard::refuse_unwritable(input, &contents, &claims, &mut wants);
     let intact = LazyCell::new(|| claims.is_record_intact(&contents));
@@ -44,8 +45,22 @@ pub fn plan(input: &PlanInput) -> Plan {
     }
     report_missing_source(input, &mut plan);
     rollout::hold_back(input, &mut plan.decisions);
+    note_lacking_keys(input, &contents, &mut plan);
     plan.layout = Some(TargetLayout::new(input, contents, &claims));
     plan
+}
+
+fn note_lacking_keys(input: &PlanInput, contents: &[Contents], plan: &mut Plan) {
+    for (slot, contents) in input.slots.iter().zip(contents) {
+        let named = slot.mapping.iter().flat_map(|mapping| mapping.footprint.keys.in_full());
+        for key in named.filter(|key| contents.entries.get(key).is_none()) {
+            if plan.decision(slot.path(), key).is_some_and(|decision| decision.change == Some(Action::Add)) {
+                plan.adds_named_key = true;
+            } else {
+                plan.leaves_named_key_out = true;
+            }
+        }
+    }
 }
 
 /// No write and no timer will bring another plan, so a clock that was left would keep a deleted rule waiting for ever.

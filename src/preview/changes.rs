@@ -1,6 +1,6 @@
 //! The entries of a forecast. The types are part of the JSON output of `plan`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
@@ -139,5 +139,17 @@ pub(super) fn is_from_source(origin: &Origin) -> bool {
 impl Problem {
     pub(super) fn new(rule: &Rule, object: Option<ObjectRef>, Note { reason, path, key, message }: Note) -> Self {
         Self { object, path, key, rule: rule.id.text.clone(), reason: reason.to_string(), message }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let place = [self.object.as_ref().map(ToString::to_string), self.path.as_deref().map(str::to_owned)];
+        let place: Vec<_> =
+            place.into_iter().flatten().chain(self.key.as_ref().map(|key| format!("{key:.320}"))).collect();
+        if !place.is_empty() {
+            write!(f, "{}: ", place.join(", "))?;
+        }
+        write!(f, "{}: {}", self.reason, self.message)
     }
 }

@@ -10,7 +10,8 @@ use serde::Serialize;
 use super::{
     Preview,
     changes::is_from_source,
-    remarks::{mismatch, on_hold, remark, scopes, state, unselected},
+    remarks::{mismatch, on_hold, remark, scopes, state, uncomputed, unselected},
+    rules::warning_of_stop,
 };
 pub use super::{lookup::Address, remarks::PassedOver};
 use crate::{
@@ -84,7 +85,7 @@ impl Preview {
         let (location, object) = self.find(address).await?;
         self.warn_of_hidden_rivals();
         let rules: Vec<_> = self.rules.values().filter(|live| may_concern(live, &location, &object)).cloned().collect();
-        self.warn_of_stops(rules.iter().map(|live| &live.rule.id.text));
+        self.warnings.extend(rules.iter().filter_map(warning_of_stop));
         let sandbox = self.inspect(rules.iter().map(|live| narrowed(live, &location, &object))).await;
         let mut explanation = Explanation::of(&location, &object);
         for live in &rules {
@@ -274,6 +275,9 @@ impl Explanation {
             } else if let Some(why) = remark(decision) {
                 account.passed_over.push(PassedOver { path, key, why });
             }
+        }
+        if planned.pairing == Paired::Sourced {
+            account.passed_over.extend(rule.mappings.iter().flat_map(|mapping| uncomputed(mapping, planned)));
         }
         if let [source] = &planned.sources[..] {
             let unselected = |mapping| unselected(mapping, source.reached(), &planned.target);

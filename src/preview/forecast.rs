@@ -9,8 +9,10 @@ use super::{
     changes::{Change, KeySummary, Problem},
     manifests::Applied,
     proposal::{Deletion, Proposal},
-    rehearsal::{Account, Edits, Rehearsal},
+    rehearsal::{Account, Edits, Rehearsal, Stage},
+    rules::warning_of_stop,
     sandbox::Sandbox,
+    selectors::{SelectorChange, selector_changes},
 };
 use crate::{
     api::{MissingSourcePolicy, NO_SOURCES_MESSAGE, Reason, RuleKind, RuleObject},
@@ -31,6 +33,9 @@ pub struct Forecast {
     pub summary: Vec<KeySummary>,
     /// Of any rule, also one that only reacts.
     pub holds: Vec<ExpectedHold>,
+    pub selectors: Vec<SelectorChange>,
+    /// Which selectors could not be checked, and why.
+    pub notes: BTreeSet<String>,
     /// What could not be planned.
     pub errors: BTreeSet<String>,
     /// Whether anything could.
@@ -73,7 +78,7 @@ pub struct ExpectedHold {
 
 impl Preview {
     /// The cluster's other rules join in where they would react.
-    pub async fn forecast(&mut self, proposal: Proposal) -> Result<Forecast, String> {
+    pub async fn forecast(&mut self, mut proposal: Proposal) -> Result<Forecast, String> {
         self.read_rules(proposal.tenant_namespaces()).await?;
         self.warn_of_hidden_rivals();
         let deletions = self.deletions(&proposal).await?;
@@ -89,10 +94,37 @@ impl Preview {
             }
             self.warnings.push(format!("{refusal}, so what those would do about the objects is not shown"));
         }
-        let objects = self.apply_all(&given, &proposal.objects, &proposal.namespace).await?;
-        let edits =
-            Edits { rules, deletions, objects, given: given.iter().map(|it| it.rule.id.text.clone()).collect() };
+        for manifest in proposal.objects.iter_mut().filter(|manifest| manifest["metadata"].is_object()) {
+            if manifest["metadata"]["namespace"].as_str().is_none_or(str::is_empty) {
+                manifest["metadata"]["namespace"] = proposal.namespace.as_str().into();
+            }
+        }
+        let objects = self.apply_all(&given, &proposal.objects).await?;
+        let ids = given.iter().map(|it| it.rule.id.text.clone()).collect();
+        let edits = Edits { rules, deletions, objects, manifests: proposal.objects, given: ids };
+        let Self { lists, installation, rules, warnings, .. } = self;
+        let (forecast, _) = Stage { lists, installation, rules, warnings }.play(&edits, &given).await;
+        Ok(forecast)
+    }
 
+    /// As the API server would store it.
+    fn as_applied(&self, mut rule: RuleObject) -> RuleObject {
+        let Some(LiveRule { object: stored, .. }) = self.rules.get(&RuleId::of(&rule).text) else {
+            rule.metadata.generation = Some(1);
+            return rule;
+        };
+        let mut metadata = stored.metadata.clone();
+        metadata.generation = metadata.generation.map(|it| it.saturating_add((rule.spec != stored.spec).into()));
+        if rule.approval().is_some() {
+            metadata.annotations = rule.metadata.annotations;
+        }
+        RuleObject { metadata, spec: rule.spec, status: stored.status.clone() }
+    }
+}
+
+impl Stage<'_> {
+    /// `given` are the rules that `edits` applies or deletes, the highest rank first.
+    pub(super) async fn play(&mut self, edits: &Edits, given: &[LiveRule]) -> (Forecast, Sandbox) {
         // No write tells the others of a rule that goes without cleaning up, or that gets a lower priority.
         let gives_way = |live: &&LiveRule| {
             let stored = self.rules.get(&live.rule.id.text);
@@ -108,7 +140,7 @@ impl Preview {
         let mut playing = edits.given.clone();
         playing.extend(leaving.map(|live| live.rule.id.text.clone()));
         loop {
-            let (rehearsal, sandbox) = self.rehearse(&edits, &playing).await;
+            let (mut rehearsal, sandbox) = self.rehearse(edits, &playing).await;
             let may_react = |rule: &Rule| {
                 rule.targets.iter().any(|scope| vacated.contains(&scope.location.kind.name)) || rehearsal.concerns(rule)
             };
@@ -118,25 +150,17 @@ impl Preview {
                 .filter(|(id, live)| !playing.contains(*id) && live.is_running() && !live.rule.dry_run);
             let joining: Vec<_> = others.filter(|(_, live)| may_react(&live.rule)).map(|(id, _)| id.clone()).collect();
             if joining.is_empty() {
-                self.warn_of_stops(&playing);
-                return Ok(self.conclude(rehearsal, &sandbox, &edits, &given));
+                self.warnings.extend(playing.iter().filter_map(|id| warning_of_stop(self.rules.get(id)?)));
+                let mut labels = std::mem::take(&mut rehearsal.relabellings);
+                let mut forecast = self.conclude(rehearsal, &sandbox, edits, given);
+                for change in forecast.changes.iter().chain(&forecast.pending_changes) {
+                    labels.set(&change.object, &change.path, &change.key, change.new_value.as_ref());
+                }
+                forecast.selectors = selector_changes(self.lists, labels, &edits.manifests, &mut forecast.notes).await;
+                return (forecast, sandbox);
             }
             playing.extend(joining);
         }
-    }
-
-    /// As the API server would store it.
-    fn as_applied(&self, mut rule: RuleObject) -> RuleObject {
-        let Some(LiveRule { object: stored, .. }) = self.rules.get(&RuleId::of(&rule).text) else {
-            rule.metadata.generation = Some(1);
-            return rule;
-        };
-        let mut metadata = stored.metadata.clone();
-        metadata.generation = metadata.generation.map(|it| it.saturating_add((rule.spec != stored.spec).into()));
-        if rule.approval().is_some() {
-            metadata.annotations = rule.metadata.annotations;
-        }
-        RuleObject { metadata, spec: rule.spec, status: stored.status.clone() }
     }
 
     /// These would otherwise pass for "no changes".

@@ -1,8 +1,11 @@
-//! The values that wait in a hold that stands.
+//! The values that wait in a hold that stands, and what its approval would do to selectors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Preview;
+use super::{
+    Preview,
+    selectors::{Relabellings, SelectorChange, selector_changes},
+};
 use crate::{
     api::{HeldKey, Hold, RuleObject},
     limits::Coverage,
@@ -17,6 +20,9 @@ pub struct WaitingValues {
     pub by_key: BTreeMap<HeldKey, BTreeMap<Str, usize>>,
     /// Why some may be missing.
     pub gaps: BTreeSet<String>,
+    pub selectors: Vec<SelectorChange>,
+    /// Which selectors could not be checked, and why.
+    pub notes: BTreeSet<String>,
 }
 
 impl Preview {
@@ -24,11 +30,13 @@ impl Preview {
         self.read_rules(object.namespace()).await?;
         let sandbox = self.inspect([LiveRule::new(object.clone(), &self.installation)]).await;
         let (rules, coverage) = (sandbox.engine.rules(), Coverage::of(hold));
-        let mut waiting = WaitingValues::default();
+        let (mut waiting, mut labels) = (WaitingValues::default(), Relabellings::default());
         for view in rules.views.values() {
             waiting.gaps.extend(view.obstacles());
-            for (_, planned) in view.plans(&rules.rivals, Mode::Preview) {
+            for (set, planned) in view.plans(&rules.rivals, Mode::Preview) {
                 for loss in planned.plan.losses.iter().filter(|loss| coverage.may_have(&planned.target.uid, loss)) {
+                    labels.know(&set.location, &planned.target, &loss.path);
+                    labels.set(&set.location.object(&planned.target.key), &loss.path, &loss.key, loss.value.as_ref());
                     let Some(value) = &loss.value else { continue };
                     let key = HeldKey {
                         action: loss.kind.action(),
@@ -39,6 +47,7 @@ impl Preview {
                 }
             }
         }
+        waiting.selectors = selector_changes(&self.lists, labels, &[], &mut waiting.notes).await;
         Ok(waiting)
     }
 }

@@ -1,4 +1,4 @@
-//! What a preview reads of the real clusters: each list once, with the caller's own credentials.
+//! What a preview reads: each list once, from the real clusters with the caller's own credentials, or from files.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,14 +7,23 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::files::{FileObject, Files};
 use crate::{
-    cache::{Store, StoreKey},
-    cluster::{Access, Change, Cluster, Clusters, Fault, Query, Reflector, Resource, WatchHandler},
+    cache::{SchemaQuery, Store, StoreKey},
+    cluster::{
+        Access, Change, Cluster, Clusters, Fault, Query, Reflector, Resource, WatchHandler, first_field_schemas,
+    },
     object::{GroupKind, MANAGER_PREFIX, ObjectKey, Projection, Str},
+    plan::FieldSchema,
 };
 
+pub(super) enum Origin {
+    Clusters(Arc<Clusters>),
+    Files(Arc<Files>),
+}
+
 pub(super) struct Lists {
-    pub clusters: Clusters,
+    origin: Origin,
     pub progress: Arc<Mutex<Reading>>,
     /// A login plugin runs for as long as its cluster is kept.
     open: BTreeMap<Access, Arc<Cluster>>,
@@ -46,9 +55,9 @@ pub struct Reading {
 }
 
 impl Lists {
-    pub fn new(clusters: Clusters) -> Self {
+    pub fn new(origin: Origin) -> Self {
         let (progress, open, projections, by_store) = Default::default();
-        Self { clusters, progress, open, projections, by_store }
+        Self { origin, progress, open, projections, by_store }
     }
 
     pub fn get(&self, key: &StoreKey) -> Option<&List> {
@@ -63,14 +72,35 @@ impl Lists {
                 projection.merge(&store.wanted());
                 self.by_store.retain(|key, _| key.kind != store.key.kind);
             }
-            self.open.insert(store.key.access.clone(), self.clusters.get(&store.key.access));
+            if let Origin::Clusters(clusters) = &self.origin {
+                self.open.insert(store.key.access.clone(), clusters.get(&store.key.access));
+            }
         }
         let missing = stores.iter().map(|store| &store.key).filter(|key| !self.by_store.contains_key(key));
-        let lists = join_all(missing.map(async |key| (key.clone(), self.read_one(key).await))).await;
+        let read = async |key: &StoreKey| {
+            let projection = self.projections.get(&key.kind).cloned().unwrap_or_default();
+            (key.clone(), self.read_one(key, projection).await)
+        };
+        let lists = join_all(missing.map(read)).await;
         self.by_store.extend(lists);
     }
 
-    async fn read_one(&self, key: &StoreKey) -> List {
+    pub async fn schemas(&self, query: &SchemaQuery) -> Vec<FieldSchema> {
+        let SchemaQuery { access, kind, fields, .. } = query;
+        match &self.origin {
+            Origin::Clusters(clusters) => first_field_schemas(&clusters.get(access), kind, fields).await,
+            Origin::Files(files) => files.definitions.field_schemas(kind, fields),
+        }
+    }
+
+    pub async fn read_one(&self, key: &StoreKey, projection: Projection) -> List {
+        match &self.origin {
+            Origin::Clusters(clusters) => self.request(clusters, key, projection).await,
+            Origin::Files(files) => List::of_files(files, key),
+        }
+    }
+
+    async fn request(&self, clusters: &Clusters, key: &StoreKey, projection: Projection) -> List {
         let count = |step| {
             if key.access.cluster().is_some() {
                 let mut progress = self.progress.lock();
@@ -80,9 +110,8 @@ impl Lists {
         };
         count(1);
         let done = Notify::new();
-        let projection = self.projections.get(&key.kind).cloned().unwrap_or_default();
         let mut collector = Collector { list: List::default(), projection, progress: &self.progress, done: &done };
-        match self.clusters.get(&key.access).api().await {
+        match clusters.get(&key.access).api().await {
             Ok(api) => {
                 collector.list.server = key.access.cluster().map(|_| api.server.clone());
                 let mut reflector = Reflector::new(Query { lists_once: true, ..key.query() });
@@ -95,6 +124,22 @@ impl Lists {
         }
         count(-1);
         collector.list
+    }
+}
+
+impl List {
+    fn of_files(files: &Files, key: &StoreKey) -> Self {
+        let (resource, cluster) = (files.resource(&key.kind, key.version.as_deref()), key.access.cluster());
+        let objects = files.within(cluster.map(ToString::to_string).as_deref(), &key.kind);
+        let objects = objects.into_iter().filter(|object| key.covers(&object.key));
+        let listed =
+            |it: &FileObject| Listed { key: it.key.clone(), uid: it.uid.clone(), json: it.stored.to_string().into() };
+        Self {
+            server: cluster.map(|secret| secret.to_string().into()),
+            fault: (key.namespace.is_some() && !resource.is_namespaced).then_some(Fault::ClusterScoped),
+            resource: Some(Arc::new(resource)),
+            objects: objects.map(listed).collect(),
+        }
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIResourceDiscovery};
-
 use super::{Preview, unreadable};
 use crate::{
-    cluster::{Access, Api, Fault, METADATA, Purpose, Resource},
+    cluster::{Access, Api, Fault, KindNames, METADATA, Purpose},
     object::{ObjectKey, Path, Projection, Snapshot},
     rule::{Kind, Location, SecretKey},
 };
@@ -34,7 +32,7 @@ impl Preview {
         let mut ways = Vec::new();
         for secret in self.ways_into(cluster) {
             // A login plugin runs for as long as this is kept.
-            let open = self.lists.clusters.get(&Access::Remote(secret.clone()));
+            let open = self.clusters.get(&Access::Remote(secret.clone()));
             let api = open.api().await;
             ways.extend((!matches!(api, Err(Fault::SecretGone))).then_some((secret, api, open)));
         }
@@ -64,7 +62,7 @@ impl Preview {
 
 async fn find(api: &Api, cluster: Option<SecretKey>, address: Address<'_>) -> Result<(Location, Snapshot), String> {
     let Address { kind, namespace, name, .. } = address;
-    let resource = resolve(api, kind).await?;
+    let resource = KindNames::read(api).await?.resolve(kind)?;
     let namespace = resource.is_namespaced.then_some(namespace);
     let location = Location { cluster, kind: resource.kind.clone(), namespace: namespace.map(str::to_owned) };
     let object = location.object(&ObjectKey::new(namespace, name));
@@ -78,40 +76,4 @@ async fn find(api: &Api, cluster: Option<SecretKey>, address: Address<'_>) -> Re
     projection.read(Path::annotations());
     let snapshot = Snapshot::parse(&String::from_utf8_lossy(&json), &object.api_version, &object.kind, &projection);
     Ok((location, snapshot.map_err(|error| unreadable(api, &error.into()))?))
-}
-
-/// Of several that fit, the first in the server's order counts, as it does for kubectl.
-async fn resolve(api: &Api, text: &str) -> Result<Resource, String> {
-    let mut fitting = Vec::new();
-    for root in ["/api", "/apis"] {
-        let list =
-            api.read(root, ACCEPT_AGGREGATED_DISCOVERY_V2).await.and_then(|json| Ok(serde_json::from_slice(&json)?));
-        let list: APIGroupDiscoveryList = list.map_err(|error| unreadable(api, &error))?;
-        for served in list.items {
-            let group = served.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-            for served in served.versions {
-                let version = served.version.unwrap_or_default();
-                let fit = |resource| fit(&text.to_lowercase(), &group, &version, resource);
-                fitting.extend(served.resources.into_iter().filter_map(fit));
-            }
-        }
-    }
-    let best = fitting.into_iter().min_by_key(|(looseness, _)| *looseness).map(|(_, resource)| resource);
-    best.ok_or_else(|| format!("the cluster has no kind {text:?}; kubectl api-resources lists those that it has"))
-}
-
-/// `text` is `name`, `name.group` or `name.version.group`. Also says whether it took the start of the group, and
-/// whether a short name.
-fn fit(text: &str, group: &str, version: &str, found: APIResourceDiscovery) -> Option<((bool, bool), Resource)> {
-    let (name, suffix) = text.split_once('.').unwrap_or((text, ""));
-    let (plural, kind) = (found.resource?, found.response_kind?.kind?);
-    let is_named = name == plural || name == kind.to_lowercase() || found.singular_resource.as_deref() == Some(name);
-    let is_in_group = suffix.is_empty() || suffix == group || suffix == format!("{version}.{group}");
-    let fits =
-        (is_named || found.short_names.iter().any(|short| short == name)) && (is_in_group || group.starts_with(suffix));
-    fits.then(|| {
-        let kind = Kind::new(&format!("{group}/{version}"), &kind);
-        let is_namespaced = found.scope.as_deref() == Some("Namespaced");
-        ((!is_in_group, !is_named), Resource { kind, plural, is_namespaced, is_terminating: false })
-    })
 }

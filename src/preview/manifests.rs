@@ -28,12 +28,7 @@ pub(super) struct Applied {
 
 impl Preview {
     /// Manifests of kinds that no rule is about are left out, so they take no right and no request.
-    pub(super) async fn apply_all(
-        &self,
-        given: &[LiveRule],
-        manifests: &[Value],
-        namespace: &str,
-    ) -> Result<Vec<Applied>, String> {
+    pub(super) async fn apply_all(&self, given: &[LiveRule], manifests: &[Value]) -> Result<Vec<Applied>, String> {
         let kind_of = |it: &Value| Some(Kind::new(it["apiVersion"].as_str()?, it["kind"].as_str()?));
         let mut applied = Vec::new();
         for kind in manifests.iter().filter_map(kind_of).collect::<BTreeSet<_>>() {
@@ -45,7 +40,7 @@ impl Preview {
             let resource =
                 resource.ok_or_else(|| format!("the files have a {kind}, which the cluster does not serve"))?;
             let of_kind = manifests.iter().filter(|manifest| kind_of(manifest).as_ref() == Some(&kind));
-            let requests = stream::iter(of_kind).map(|manifest| self.apply_one(&resource, manifest, namespace));
+            let requests = stream::iter(of_kind).map(|manifest| self.apply_one(&resource, manifest));
             let objects: Vec<_> = requests.buffered(REQUESTS_AT_ONCE).try_collect().await?;
             applied.extend(objects.into_iter().flatten());
         }
@@ -53,10 +48,9 @@ impl Preview {
     }
 
     /// `None` without a name, as with `generateName`: such a manifest cannot be applied.
-    async fn apply_one(&self, resource: &Resource, manifest: &Value, default: &str) -> Result<Option<Applied>, String> {
+    async fn apply_one(&self, resource: &Resource, manifest: &Value) -> Result<Option<Applied>, String> {
         let Some(name) = manifest["metadata"]["name"].as_str() else { return Ok(None) };
-        let namespace = manifest["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default);
-        let namespace = resource.is_namespaced.then_some(namespace);
+        let namespace = manifest["metadata"]["namespace"].as_str().filter(|_| resource.is_namespaced);
         let location = Location { cluster: None, kind: resource.kind.clone(), namespace: None };
         let key = ObjectKey::new(namespace, name);
         let object = location.object(&key);

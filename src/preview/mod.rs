@@ -3,19 +3,23 @@
 
 mod apply;
 pub mod changes;
+pub mod definitions;
 pub mod explanation;
+mod files;
 pub mod forecast;
 pub mod holds;
 pub mod lease;
 mod lists;
 mod lookup;
 mod manifests;
+pub mod offline;
 pub mod overview;
 pub mod proposal;
 mod rehearsal;
 mod remarks;
 mod rules;
 mod sandbox;
+pub mod selectors;
 pub mod survey;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -24,16 +28,20 @@ use kube::Config;
 pub use lists::Reading;
 use parking_lot::Mutex;
 
-use self::{lists::Lists, sandbox::Sandbox};
+use self::{
+    lists::{Lists, Origin},
+    sandbox::Sandbox,
+};
 use crate::{
     api::RuleKind,
-    cluster::{Api, Clusters, Error, Plugins},
+    cluster::{Api, Clusters, Plugins, unreadable},
     object::Str,
     rule::Installation,
     view::LiveRule,
 };
 
 pub struct Preview {
+    clusters: Arc<Clusters>,
     lists: Lists,
     installation: Installation,
     /// By id.
@@ -56,7 +64,9 @@ impl Preview {
         let clusters =
             Clusters::for_preview(config, plugins).map_err(|why| format!("cannot use the kubeconfig: {why}"))?;
         let (rules, listed, hidden, warnings) = Default::default();
-        Ok(Self { lists: Lists::new(clusters), installation, rules, listed, hidden, warnings })
+        let clusters = Arc::new(clusters);
+        let lists = Lists::new(Origin::Clusters(clusters.clone()));
+        Ok(Self { clusters, lists, installation, rules, listed, hidden, warnings })
     }
 
     pub fn progress(&self) -> Arc<Mutex<Reading>> {
@@ -64,7 +74,7 @@ impl Preview {
     }
 
     fn api(&self) -> &Api {
-        &self.lists.clusters.api
+        &self.clusters.api
     }
 
     /// An engine that has read the objects of these rules, and has written nothing.
@@ -75,12 +85,5 @@ impl Preview {
         let mut sandbox = Sandbox::new(&self.installation, all.map(|live| &live.object), chosen);
         sandbox.load(&mut self.lists).await;
         sandbox
-    }
-}
-
-fn unreadable(api: &Api, error: &Error) -> String {
-    match error.code() {
-        Some(401) => format!("the cluster at {} rejects your credentials; log in again", api.server),
-        _ => format!("cannot reach the cluster at {}: {error}", api.server),
     }
 }

@@ -88,7 +88,7 @@ impl Preview {
     }
 
     async fn delete(&self, mut live: LiveRule) -> Result<Deletion, String> {
-        let check = DeletionCheck::new(&live.rule, live.object.namespace()).skips_cleanup(&self.lists.clusters).await;
+        let check = DeletionCheck::new(&live.rule, live.object.namespace()).skips_cleanup(&self.clusters).await;
         let skips_cleanup = check.map_err(|error| super::unreadable(self.api(), &error))?;
         let reasons = [
             (live.rule.suspend, "it is suspended"),

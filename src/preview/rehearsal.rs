@@ -8,14 +8,15 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Preview,
     changes::{Change, Delay, Problem},
+    lists::Lists,
     manifests::{Applied, is_between},
     proposal::Deletion,
     sandbox::Sandbox,
+    selectors::Relabellings,
 };
 use crate::{
     api::{ALLOW_ROLLOUT, APPROVE, Action, ObjectRef, RuleObject},
@@ -25,15 +26,18 @@ use crate::{
     memory::Request,
     object::{Path, Snapshot, Str},
     plan::Decision,
-    rule::{ByLoss, Location, Remarks, Rule, Scope},
-    view::{Mode, Paired, Phase, Planned, RuleView, TargetSet},
+    rule::{ByLoss, Installation, Location, Remarks, Rule, Scope},
+    view::{LiveRule, Mode, Paired, Phase, Planned, RuleView, TargetSet},
 };
 
 /// What the files and the flags do to the cluster.
+#[derive(Default)]
 pub(super) struct Edits {
     pub rules: Vec<RuleObject>,
     pub deletions: BTreeMap<Str, Deletion>,
     pub objects: Vec<Applied>,
+    /// What `objects` was made from, with the kinds that no rule is about.
+    pub manifests: Vec<Value>,
     /// The ids of the rules that are applied or deleted.
     pub given: BTreeSet<Str>,
 }
@@ -59,6 +63,7 @@ pub(super) struct Rehearsal {
     /// By object, path and key: from the first value to the last.
     pub changes: BTreeMap<(ObjectRef, Str, Str), Change>,
     pub is_at_rest: bool,
+    pub relabellings: Relabellings,
     /// Each object before and after a write, or its manifest.
     touched: Vec<(Location, [Arc<Snapshot>; 2])>,
 }
@@ -71,12 +76,21 @@ struct Standing {
     holds: BTreeMap<Str, ByLoss<i64>>,
 }
 
-impl Preview {
+/// The rules and objects that edits are tried on.
+pub(super) struct Stage<'a> {
+    pub lists: &'a mut Lists,
+    pub installation: &'a Installation,
+    /// By id.
+    pub rules: &'a BTreeMap<Str, LiveRule>,
+    pub warnings: &'a mut Vec<String>,
+}
+
+impl Stage<'_> {
     /// Only the rules of `playing` run.
     pub(super) async fn rehearse(&mut self, edits: &Edits, playing: &BTreeSet<Str>) -> (Rehearsal, Sandbox) {
         let chosen = playing.iter().map(|id| (id.clone(), None)).collect();
-        let mut sandbox = Sandbox::new(&self.installation, self.rules.values().map(|live| &live.object), chosen);
-        sandbox.catch_up(&mut self.lists).await;
+        let mut sandbox = Sandbox::new(self.installation, self.rules.values().map(|live| &live.object), chosen);
+        sandbox.catch_up(self.lists).await;
         let standing = Standing::of(&sandbox, playing.difference(&edits.given));
 
         edits.rules.iter().for_each(|rule| sandbox.put_rule(rule));
@@ -84,16 +98,19 @@ impl Preview {
             sandbox.put_rule(&deletion.object);
             let _ = sandbox.write_rule(&deletion.object, &Request::Delete);
         }
-        sandbox.load(&mut self.lists).await;
+        sandbox.load(self.lists).await;
         let mut rehearsal = Rehearsal::default();
         for applied in &edits.objects {
             sandbox.put_object(&applied.location.kind, &applied.after.key, &applied.json);
+            if let Some(before) = &applied.before {
+                rehearsal.relabellings.replace(&applied.location, before, &applied.after);
+            }
             if applied.is_changed {
                 let before = applied.before.as_ref().unwrap_or(&applied.after);
                 rehearsal.touched.push((applied.location.clone(), [before.clone(), applied.after.clone()]));
             }
         }
-        sandbox.catch_up(&mut self.lists).await;
+        sandbox.catch_up(self.lists).await;
 
         // A deleted rule has no view in the end.
         for id in playing {
@@ -101,7 +118,7 @@ impl Preview {
         }
         loop {
             rehearsal.is_at_rest =
-                sandbox.rest(&mut self.lists, &mut |engine, write| rehearsal.written(engine, write)).await;
+                sandbox.rest(self.lists, &mut |engine, write| rehearsal.written(engine, write)).await;
             if !rehearsal.is_at_rest {
                 break;
             }
@@ -164,7 +181,10 @@ impl Rehearsal {
         let PendingWrite { rule, planned, .. } = write;
         self.accounts.entry(rule.id.text.clone()).or_default().note_adoptions(rule, planned);
         for decision in planned.plan.written(&set.slots, &write.write) {
-            decision.change.into_iter().for_each(|action| self.note(Change::of(rule, set, planned, decision, action)));
+            if let Some(action) = decision.change {
+                self.relabellings.know(&set.location, &planned.target, &decision.path);
+                self.note(Change::of(rule, set, planned, decision, action));
+            }
         }
         let before = planned.target.clone();
         let after = set.target(&before.key).unwrap_or_else(|| before.clone());
@@ -225,7 +245,10 @@ impl Rehearsal {
                 account.matched += usize::from(planned.pairing != Paired::Unmatched);
                 account.without_source += usize::from(planned.pairing == Paired::NoSource);
                 account.problems.extend(problems(rule, set, &planned).filter(|it| !standing.problems.contains(it)));
-                account.pending.extend(pending(rule, set, &planned).filter(|it| !standing.changes.contains(it)));
+                for change in pending(rule, set, &planned).filter(|it| !standing.changes.contains(it)) {
+                    self.relabellings.know(&set.location, &planned.target, &change.path);
+                    account.pending.push(change);
+                }
                 account.note_adoptions(rule, &planned);
                 account.remarks.insert(planned.remarks);
             }

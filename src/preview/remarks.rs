@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::{
     api::{Action, ObjectRef, Reason},
-    expression::Inputs,
+    expression::{Inputs, Variable},
     limits::Coverage,
-    object::{GroupKind, Reached, Snapshot, Str},
+    object::{GroupKind, Path, Reached, Snapshot, Str},
     plan::{Decision, Verdict},
     rule::{Choice, Context, Evaluations, Location, LossKind, Mapping, Origin, Rule, Scope, is_off_limits},
     view::{LiveRule, Planned},
@@ -100,6 +100,26 @@ pub(super) fn unselected(mapping: &Mapping, source: Reached, target: &Snapshot) 
     let absent = absent.map(|(key, path)| (key.clone(), format!("the source has no value at {path}")));
     let path = mapping.footprint.destination.path.text();
     copies.chain(absent).map(|(key, why)| PassedOver { path: path.clone(), key, why }).collect()
+}
+
+/// The keys of `compute` whose expressions give no value.
+pub(super) fn uncomputed(mapping: &Mapping, planned: &Planned) -> Vec<PassedOver> {
+    let path = &mapping.footprint.destination.path;
+    let without_value = mapping.compute.iter().filter(|(key, _)| planned.plan.decision(path, key).is_none());
+    let explained = without_value.map(|(key, formula)| {
+        let lacks = |object: &Snapshot, variable: &'static [Variable]| {
+            let is_absent = |path: &&Path| !path.has_wildcard() && object.value(path) == Ok(None);
+            formula.paths(variable).find(is_absent).cloned()
+        };
+        let of_source = planned.sources.first().and_then(|source| lacks(&source.object, &[Variable::Source]));
+        let why = match (lacks(&planned.target, &[Variable::Target]), of_source) {
+            (Some(path), _) => format!("its expression reads {path} of this object, which has none"),
+            (_, Some(path)) => format!("its expression reads {path} of the source, which has none"),
+            _ => format!("its expression gives no value: `{:.320}`", formula.expression.text()),
+        };
+        PassedOver { path: path.text().clone(), key: key.clone(), why }
+    });
+    explained.collect()
 }
 
 pub(super) fn mismatch(rule: &Rule, at: &Location, object: &Snapshot, is_cluster_selected: bool) -> String {

@@ -8,7 +8,6 @@ use super::{Preview, RuleList, unreadable};
 use crate::{
     api::{Reason, RuleKind, RuleObject},
     cluster::{Error, JSON, Resource, list_all},
-    object::Str,
     view::LiveRule,
 };
 
@@ -72,16 +71,6 @@ impl Preview {
         self.warnings.extend(warning);
     }
 
-    /// Only the operator knows what a tenant takes, so what is shown of such a rule is not being done.
-    pub(super) fn warn_of_stops<'a>(&mut self, ids: impl IntoIterator<Item = &'a Str>) {
-        let reason = Reason::OverBudget.to_string();
-        for live in ids.into_iter().filter_map(|id| self.rules.get(id)) {
-            if let Some(ready) = live.object.status.ready().filter(|ready| ready.reason == reason) {
-                self.warnings.push(format!("the operator has stopped rule {}: {:.400}", live.rule.id, ready.message));
-            }
-        }
-    }
-
     pub(super) fn hides(&self, kind: RuleKind) -> bool {
         self.hidden.iter().any(|list| list.kind == kind)
     }
@@ -98,4 +87,10 @@ impl Preview {
             }
         })
     }
+}
+
+/// Only the operator knows what a tenant takes, so what is shown of such a rule is not being done.
+pub(super) fn warning_of_stop(live: &LiveRule) -> Option<String> {
+    let ready = live.object.status.ready().filter(|ready| ready.reason == Reason::OverBudget.to_string())?;
+    Some(format!("the operator has stopped rule {}: {:.400}", live.rule.id, ready.message))
 }

@@ -15,7 +15,7 @@ use super::lists::Lists;
 use crate::{
     api::{API_VERSION, RuleKind, RuleObject},
     cache::{Cache, SchemaQuery, StoreKey, StoreNews, WatchEffect, WatchId},
-    cluster::{Change, Error, Identity, RetryClass, WriteError, clock, first_field_schemas},
+    cluster::{Change, Error, Identity, RetryClass, WriteError, clock},
     engine::{Effect, Engine, Input, Now, PendingWrite, Report, RuleWrite, Settings},
     memory::{MemoryCluster, Refusal, Request, Stored},
     object::{ObjectKey, Str},
@@ -121,6 +121,12 @@ impl Sandbox {
         self.places.entry(uid.into()).or_default().extend(versions.into_iter().map(|kind| Rc::new((None, kind))));
         self.memory(&None).store(kind, key, &Value::Null, object.clone());
         self.copy_to_twins(&None, kind, key, uid);
+    }
+
+    /// The object as it now is, if it has been written.
+    pub fn rewritten(&self, key: &ObjectKey, uid: &str) -> Option<Value> {
+        let (cluster, kind) = &**self.places.get(uid).filter(|_| self.rewritten.contains(uid))?.first()?;
+        Some(self.sites.get(cluster)?.memory.get(kind, key))
     }
 
     /// Until every view has read its objects, or has failed to.
@@ -266,7 +272,7 @@ impl Sandbox {
         let objects = memory.list(kind, key.namespace.as_deref(), memory.revision);
         *self.memory(cluster) = memory;
         self.deliver();
-        for (_, json) in objects.iter().filter(|(object, _)| is_watched(key, object)) {
+        for (_, json) in objects.iter().filter(|(object, _)| key.covers(object)) {
             self.tell(id, StoreNews::Change(Change::Present(json, None)));
         }
         self.tell(id, StoreNews::Change(Change::Listed));
@@ -276,10 +282,8 @@ impl Sandbox {
     }
 
     async fn read_schemas(&mut self, queries: Vec<(WatchId, SchemaQuery)>, lists: &Lists) {
-        let read = async |(_, query): &(_, SchemaQuery)| {
-            first_field_schemas(&lists.clusters.get(&query.access), &query.kind, &query.fields).await
-        };
-        for (schemas, (id, query)) in join_all(queries.iter().map(read)).await.into_iter().zip(queries) {
+        let all = join_all(queries.iter().map(|(_, query)| lists.schemas(query))).await;
+        for (schemas, (id, query)) in all.into_iter().zip(queries) {
             let atomic = self.memory(&query.access.cluster().cloned()).atomic.entry(query.kind).or_default();
             atomic.extend(schemas.iter().filter_map(|schema| schema.atomic.clone()));
             self.step(Input::News(News::Schemas(id, query.set, schemas)));
@@ -301,7 +305,7 @@ impl Sandbox {
                     );
                     self.step(Input::News(News::Rules(rule_kind, event)));
                 } else if let Some(json) = after {
-                    for (id, _) in watches.iter().filter(|(_, (its, store))| *its == kind && is_watched(store, &key)) {
+                    for (id, _) in watches.iter().filter(|(_, (its, store))| *its == kind && store.covers(&key)) {
                         self.tell(*id, StoreNews::Change(Change::Present(&json, None)));
                     }
                 }
@@ -353,10 +357,6 @@ impl Sandbox {
 
 fn place_of(rule: &RuleObject) -> (Kind, ObjectKey) {
     (Kind::new(API_VERSION, rule.kind().name()), ObjectKey::new(rule.namespace(), rule.name()))
-}
-
-fn is_watched(store: &StoreKey, object: &ObjectKey) -> bool {
-    object.is_in(store.namespace.as_deref()) && store.name.as_ref().is_none_or(|name| name == object.name())
 }
 
 fn error(refusal: Refusal) -> Error {

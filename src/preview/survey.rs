@@ -1,6 +1,9 @@
 //! Every target that has a problem or no source. A status lists only a few, so the targets are planned again here.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
@@ -8,8 +11,9 @@ use super::{Preview, changes::Problem, remarks::is_same_object};
 use crate::{
     api::{self, Action, MAX_LISTED, ObjectRef, Reason},
     cluster::ReadyCondition,
+    limits::describe_hold,
     object::Str,
-    plan::{Groups, Rivals},
+    plan::{Groups, Note, Rivals},
     rule::{Location, Rule, Scope},
     view::{LiveRule, Mode, Paired, Planned, RuleView, TargetSet},
 };
@@ -22,6 +26,17 @@ pub struct Finding {
     /// For a target with several sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub looked_for: Option<String>,
+    /// The two sides of a conflict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub current_value: Option<Str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted_value: Option<Str>,
+}
+
+impl From<Problem> for Finding {
+    fn from(problem: Problem) -> Self {
+        Self { problem, looked_for: None, current_value: None, wanted_value: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -98,6 +113,9 @@ impl Survey {
         let errors: Vec<_> = view.sets.iter().filter_map(|set| set.phase.condition()).filter(is_error).collect();
         self.errors.extend(errors.iter().map(|error| format!("rule {}: {}", rule.id, error.message)));
 
+        let of_rule = |it: ReadyCondition| Problem::new(rule, None, Note::of_target(it.reason, it.message)).into();
+        self.problems.extend(hold(&view.live).into_iter().chain(unavailable_clusters(view)).map(of_rule));
+
         // Only the operator knows of writes that fail. If its list is full, more targets may share their fate.
         let of_writes = [Reason::WriteFailed, Reason::Contended, Reason::Forbidden].map(|reason| reason.to_string());
         let is_of_writes = |problem: &&api::Problem| of_writes.contains(&problem.reason);
@@ -126,15 +144,41 @@ impl Survey {
 
     fn add_target(&mut self, rule: &Rule, set: &TargetSet, planned: &Planned, object: &ObjectRef) {
         let sought = || set.sought(rule, &planned.target);
-        self.problems.extend(planned.plan.problems().map(|note| Finding {
-            looked_for: (note.reason == Reason::AmbiguousSource).then(sought).flatten(),
-            problem: Problem::new(rule, Some(object.clone()), note),
-        }));
+        let decisions: BTreeMap<_, _> = planned.plan.decisions.iter().map(|it| ((&it.path, &it.key), it)).collect();
+        for note in planned.plan.problems() {
+            let entry = note.path.as_ref().zip(note.key.as_ref()).filter(|_| note.reason == Reason::Conflict);
+            let conflict = entry.and_then(|entry| decisions.get(&entry).copied());
+            self.problems.push(Finding {
+                looked_for: (note.reason == Reason::AmbiguousSource).then(sought).flatten(),
+                current_value: conflict.and_then(|decision| decision.current.clone()),
+                wanted_value: conflict.and_then(|decision| Some(decision.wanted.as_ref()?.0.clone())),
+                problem: Problem::new(rule, Some(object.clone()), note),
+            });
+        }
         if planned.pairing == Paired::NoSource {
             let (rule, object) = (rule.id.text.clone(), object.clone());
             self.without_source.push(Unsourced { rule, object, looked_for: sought().unwrap_or_default() });
         }
     }
+}
+
+fn hold(live: &LiveRule) -> Option<ReadyCondition> {
+    let hold = live.object.status.hold.as_ref().filter(|hold| !hold.approved)?;
+    Some(ReadyCondition { reason: Reason::LimitExceeded, message: describe_hold(&live.object, live.rule.limits, hold) })
+}
+
+/// Those that cannot be read now. If the caller finds none, the operator may still have: it has its own network.
+fn unavailable_clusters(view: &RuleView) -> BTreeSet<ReadyCondition> {
+    const REASONS: [Reason; 2] = [Reason::ClusterUnreachable, Reason::InvalidKubeConfig];
+    let conditions = view.sets.iter().filter_map(|set| set.phase.condition());
+    let mut found: BTreeSet<_> = conditions.filter(|it| REASONS.contains(&it.reason)).cloned().collect();
+    let status = &view.live.object.status;
+    if let Some(ready) = status.ready().filter(|_| found.is_empty()) {
+        let reason = REASONS.into_iter().find(|reason| reason.to_string() == ready.reason);
+        let of_fleet = status.clusters.filter(|it| it.unavailable > 0).map(|_| Reason::ClusterUnreachable);
+        found.extend(reason.or(of_fleet).map(|reason| ReadyCondition { reason, message: ready.message.clone() }));
+    }
+    found
 }
 
 /// Whether the target needs a write that no delay and no hold explains.
@@ -153,5 +197,5 @@ fn is_overdue(live: &LiveRule, set: &TargetSet, planned: &Planned) -> bool {
 fn reported(rule: &Rule, problem: &api::Problem) -> Finding {
     let api::Problem { object, path, key, reason, message } = problem.clone();
     let (object, path, key, rule) = (Some(object), path.map(Str::from), key.map(Str::from), rule.id.text.clone());
-    Finding { problem: Problem { object, path, key, rule, reason, message }, looked_for: None }
+    Problem { object, path, key, rule, reason, message }.into()
 }

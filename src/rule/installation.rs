@@ -8,6 +8,8 @@ pub struct Installation {
     pub system_keys: SystemKeys,
     /// `None` is no limit.
     pub tenant_memory: Option<TenantMemory>,
+    /// The change log has old and new values.
+    pub logs_values: bool,
 }
 
 /// In MiB.

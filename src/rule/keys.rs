@@ -15,6 +15,8 @@ pub struct Keys {
     /// Replacing cannot be undone, so the patterns are replaced too. That errs towards accepting a claim.
     replaced_outputs: Vec<Pattern>,
     named: BTreeSet<String>,
+    /// The names that keys get which a pattern spells out without a wildcard.
+    spelled_out: BTreeSet<String>,
     is_transformed: bool,
     system: SystemKeys,
 }
@@ -41,6 +43,7 @@ impl Keys {
             replace,
             replaced_outputs: Vec::new(),
             named: writes.keys.iter().cloned().collect(),
+            spelled_out: BTreeSet::new(),
             is_transformed: writes.transforms_keys,
             system: system.clone(),
         };
@@ -51,7 +54,18 @@ impl Keys {
             keys.replaced_outputs =
                 keys.include.iter().chain(keys.rename.iter().map(|(_, to)| to)).map(replaced).collect();
         }
+        let whole = keys.include.iter().chain(keys.rename.iter().map(|(from, _)| from)).filter(|it| !it.has_wildcard());
+        let copies = whole.filter_map(|pattern| match keys.choose(pattern.as_str()) {
+            Choice::Copy(name) if !keys.is_transformed => Some(name),
+            _ => None,
+        });
+        keys.spelled_out = copies.collect();
         keys
+    }
+
+    /// The keys that the rule names in full, as they are called on the target.
+    pub fn in_full(&self) -> impl Iterator<Item = &String> {
+        self.named.iter().chain(&self.spelled_out)
     }
 
     pub fn copies_any(&self) -> bool {

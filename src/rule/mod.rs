@@ -4,6 +4,7 @@
 //! [`Mapping`] for each [`Destination`] that it writes on a target.
 
 mod admission;
+pub mod builtin;
 mod destination;
 mod fleet;
 mod formula;
@@ -52,6 +53,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent options, not states")]
 pub struct Rule {
     pub id: RuleId,
     pub tenant: Option<Tenant>,
@@ -74,6 +76,8 @@ pub struct Rule {
     pub merges: bool,
     pub targets: Vec<Scope>,
     pub mappings: Vec<Mapping>,
+    /// The change log has the old and new values of its writes.
+    pub logs_values: bool,
     /// The memory that its expressions take.
     pub compiled_bytes: usize,
 }

@@ -94,6 +94,7 @@ impl Rule {
         let multiple = spec.pairing.as_ref().and_then(|pairing| pairing.multiple);
         let fits = pairing != Pairing::All || multiple != Some(Multiple::Refuse);
         ensure(fits, "spec.match.multiple", "cannot be Refuse when match.by is All")?;
+        rule.logs_values = installation.logs_values;
         rule.compiled_bytes = parser.compiled_bytes.get();
         rule.merges = pairing == Pairing::All || multiple == Some(Multiple::Merge);
         (rule.source, rule.targets, rule.pairing, rule.mappings) = (source, targets, pairing, mappings);
@@ -130,6 +131,7 @@ impl Rule {
             pairing: Pairing::Nothing,
             targets: Vec::new(),
             mappings: Vec::new(),
+            logs_values: false,
             compiled_bytes: 0,
         }
     }

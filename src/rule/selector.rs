@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::syntax;
@@ -54,6 +55,18 @@ impl Selector {
             _ => serde_json::from_str(json).ok()?,
         };
         Some(Self::unchecked(selector)).filter(|selector| !selector.selects_all())
+    }
+
+    /// A label selector in any object. An empty one selects everything, and an absent or invalid one is `None`.
+    pub fn of_json(json: &Value) -> Option<Self> {
+        Self::parse(&LabelSelector::deserialize(json).ok()?).ok()
+    }
+
+    /// The terms whose keys have this prefix, without it.
+    #[must_use]
+    pub fn below(&self, prefix: &str) -> Self {
+        let below = |term: &Term| Some(Term { key: term.key.strip_prefix(prefix)?.to_owned(), ..term.clone() });
+        Self(self.0.iter().filter_map(below).collect())
     }
 
     /// The selector by which `match.by: Selector` pairs a source.

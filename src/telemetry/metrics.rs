@@ -32,6 +32,7 @@ pub struct Metrics {
     reviews: Family<Label, Counter>,
     watch_errors: Family<Label, Counter>,
     rule_targets: Family<RuleLabels, Gauge>,
+    rule_incomplete_targets: Family<[(&'static str, String); 1], Gauge>,
     rule_pending_changes: Family<RuleLabels, Gauge>,
     rule_ready: Family<RuleLabels, Gauge>,
     /// Each rule's one series of `rule_ready`.
@@ -72,6 +73,7 @@ impl Metrics {
             writes: Family::default(),
             watch_errors: Family::default(),
             rule_targets: Family::default(),
+            rule_incomplete_targets: Family::default(),
             rule_pending_changes: Family::default(),
             rule_ready: Family::default(),
             reasons: Mutex::default(),
@@ -100,6 +102,11 @@ impl Metrics {
         registry.register("build_info", "The version that is running", build);
         registry.register("leader", "1 if this process runs rules, 0 if it stands by", all.leader.clone());
         registry.register("rule_targets", "Targets of a rule, by state", all.rule_targets.clone());
+        registry.register(
+            "rule_incomplete_targets",
+            "Targets that lack a key which the rule names in full",
+            all.rule_incomplete_targets.clone(),
+        );
         registry.register(
             "rule_pending_changes",
             "Keys of a rule that wait, by action",
@@ -138,6 +145,7 @@ impl Metrics {
             self.rule_ready.remove(&labels(rule, "reason", earlier));
         }
         self.rule_ready.get_or_create(&labels(rule, "reason", reason)).set(reason.is_ready().into());
+        self.rule_incomplete_targets.get_or_create(&[("rule", rule.to_owned())]).set(counts.incomplete);
         for (action, count) in actions(totals) {
             self.rule_pending_changes.get_or_create(&labels(rule, "action", action)).set(count);
         }
@@ -150,6 +158,7 @@ impl Metrics {
         if let Some(reason) = self.reasons.lock().remove(rule) {
             self.rule_ready.remove(&labels(rule, "reason", reason));
         }
+        self.rule_incomplete_targets.remove(&[("rule", rule.to_owned())]);
         for (action, _) in actions(PendingTotals::default()) {
             self.rule_pending_changes.remove(&labels(rule, "action", action));
         }

@@ -92,10 +92,12 @@ pub(super) fn readiness<'a>(
 
 pub(super) fn describe(store: &Subscription, fault: &Fault, purpose: Purpose) -> ReadyCondition {
     let version = store.key.version.clone().or_else(|| Some(store.resource()?.kind.version.clone()));
+    // In another cluster, a preview reads as the operator does.
+    let is_read_as_caller = store.key.access.cluster().is_none() || *fault == Fault::SecretForbidden;
     fault.describe(
         &store.key.access,
         &Kind { name: store.key.kind.clone(), version: version.unwrap_or_default() },
-        if store.is_preview { Purpose::Preview } else { purpose },
+        if store.is_preview && is_read_as_caller { Purpose::Preview } else { purpose },
     )
 }
 

@@ -93,6 +93,10 @@ impl TargetSet {
             spec.projection.write(&footprint.destination.path);
             spec.projection.read_all(&footprint.destination.workload_selector);
         }
+        // Otherwise only a digest is kept of someone else's long annotation.
+        if rule.logs_values && mappings.iter().any(|it| it.footprint.destination.path == *Path::annotations()) {
+            spec.projection.read(Path::annotations());
+        }
         if !scopes.is_empty() {
             spec.projection.read_all(rule.expression_target_paths(&scopes));
             match &rule.pairing {

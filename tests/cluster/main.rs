@@ -39,6 +39,8 @@ mod commands {
     mod pipes;
     mod plan;
     mod plan_review;
+    mod report;
+    mod selectors;
     mod status;
 }
 
@@ -72,8 +74,9 @@ mod limits {
 
 mod manual {
     mod demo;
-    mod docs;
+    pub mod docs;
     mod example_fleets;
+    mod example_objects;
     mod example_values;
     mod examples;
     mod tutorial;
@@ -124,6 +127,8 @@ mod removal {
 
 mod reporting {
     mod change_log;
+    mod incomplete;
+    mod logged_values;
     mod metrics;
     mod pending_totals;
     mod progress;

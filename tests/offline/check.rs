@@ -1,6 +1,6 @@
 //! What `metasync check` reports, and where.
 
-use crate::support::{Folder, Output, metasync, repository, run};
+use crate::support::{Folder, Output, assert_mentions, metasync, repository, run};
 
 const INGRESS: &str = "\
 apiVersion: networking.k8s.io/v1
@@ -267,4 +267,33 @@ fn control_characters_of_a_file_never_reach_the_terminal() {
 fn the_examples_and_the_crds_are_clean() {
     let report = run(metasync().arg("check").args([repository("examples"), repository("crds")]), "").success();
     assert!(report.contains("no findings"), "{report}");
+}
+
+#[test]
+fn a_built_in_kind_that_does_not_exist_is_found() {
+    let check = |text: &str| run(metasync().args(["check", "-"]), text);
+    let rule = |version: &str, kind: &str| {
+        let spec = format!("{{targets: [{{apiVersion: {version}, kind: {kind}}}], labels: {{set: {{a: b}}}}}}");
+        format!("{{apiVersion: metasync.dev/v1alpha1, kind: ClusterSyncRule, metadata: {{name: a}}, spec: {spec}}}")
+    };
+    let object = |version: &str, kind: &str| format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: a}}}}");
+    for (text, advice) in [
+        (rule("apps/v1", "Deploymnet"), "did you mean Deployment?"),
+        (rule("v1", "Deployment"), "it is in the group apps"),
+        (rule("batch/v1", "Task"), "use one of CronJob, Job"),
+        (object("v1", "Configmap"), "did you mean ConfigMap?"),
+    ] {
+        assert_mentions(check(&text).findings(), &["there is no kind", advice]);
+    }
+    for text in [rule("example.com/v1", "Deploymnet"), rule("scheduling.k8s.io/v1", "Later"), object("v1", "Config")] {
+        check(&text).success();
+    }
+}
+
+#[test]
+fn json_documents_have_their_own_lines_and_a_placeholder_gets_the_hint_about_templates() {
+    let document = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a","labels":{"shard":"{{shard}}"}}}"#;
+    let report = run(metasync().args(["check", "-"]), &[document; 3].join("\n---\n")).findings();
+    let findings: Vec<_> = report.lines().filter(|line| line.ends_with("render it first")).collect();
+    assert_eq!(findings.iter().map(|line| line.split(':').nth(1).unwrap()).collect::<Vec<_>>(), ["1", "3", "5"]);
 }

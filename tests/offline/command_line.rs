@@ -81,7 +81,7 @@ fn every_command_has_examples_in_its_help() {
     let help = |args: &[&str]| run(metasync().args(args), "").success();
     assert_eq!(help(&["--version"]), concat!("metasync ", env!("CARGO_PKG_VERSION"), "\n"));
     assert!(help(&["--help"]).contains("Examples:\n"));
-    for name in ["run", "plan", "status", "explain", "check", "approve", "completion"] {
+    for name in ["run", "plan", "status", "explain", "check", "approve", "report", "rbac", "completion"] {
         let text = help(&[name, "--help"]);
         assert!(text.split_once("Examples:\n").is_some_and(|(_, examples)| examples.contains(name)), "{text}");
     }

@@ -10,3 +10,6 @@ mod check;
 mod check_files;
 mod check_places;
 mod command_line;
+mod plan;
+mod rbac;
+mod selectors;

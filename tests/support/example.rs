@@ -1,11 +1,61 @@
 //! A file of `examples/`, run by an operator that has only what the chart grants with the example's values.
 
+use std::collections::BTreeMap;
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::chart::documents;
 use super::{Api, Audit, Object, Operator, Output, Test, admission_flags, metasync, repository, run};
+
+/// Those of the files of `examples/`.
+pub fn names() -> Vec<String> {
+    let files = fs::read_dir(repository("examples")).expect("the examples").map(|entry| entry.expect("an entry"));
+    let names = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".yaml")?.to_owned()));
+    let mut names: Vec<_> = names.collect();
+    names.sort();
+    names
+}
+
+/// `folder` is `""` for the rule, or else `objects/`, `expected/` or `values/`. Empty if there is no such file.
+pub fn file(folder: &str, name: &str) -> String {
+    fs::read_to_string(repository(&format!("examples/{folder}{name}.yaml"))).unwrap_or_default()
+}
+
+/// A CRD with no more than the name and scope of the kind, for each custom kind of the objects.
+pub fn definitions(objects: &[Value]) -> Vec<Value> {
+    let is_custom = |group: &str| group.contains('.') && !["networking.k8s.io", "storage.k8s.io"].contains(&group);
+    let mut crds = BTreeMap::new();
+    for object in objects {
+        let version = object["apiVersion"].as_str().and_then(|it| it.split_once('/'));
+        let (Some((group, version)), Some(kind)) = (version.filter(|it| is_custom(it.0)), object["kind"].as_str())
+        else {
+            continue;
+        };
+        let scope = if object["metadata"]["namespace"].is_null() { "Cluster" } else { "Namespaced" };
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        crds.insert((group, kind), definition(group, version, kind, scope, &schema));
+    }
+    crds.into_values().collect()
+}
+
+fn definition(group: &str, version: &str, kind: &str, scope: &str, schema: &Value) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{plural}.{group}"),
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
+        },
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        },
+    })
+}
 
 pub struct Example {
     pub t: Test,
@@ -87,25 +137,11 @@ fn apply(t: &Test, text: &str) -> Object {
 /// A CRD with the name, scope and `spec` schema of a real one.
 pub fn install(t: &Test, api_version: &str, kind: &str, scope: &str, spec_properties: &str) {
     let (group, version) = api_version.split_once('/').expect("a group and a version");
-    let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"type": "object", "properties": {
         "spec": {"type": "object", "properties": t.parse(spec_properties)},
         "status": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
     }});
-    t.apply(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{plural}.{group}"),
-            "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
-        },
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    }));
+    t.apply(definition(group, version, kind, scope, &schema));
 }
 
 pub fn create(t: &Test, api_version: &str, kind: &str, body: &str) -> Object {

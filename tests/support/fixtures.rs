@@ -130,14 +130,16 @@ impl Object {
         target.wait_at(&format!("/metadata/annotations/{key}"), value);
     }
 
-    /// Waits for these counts of a rule's status; those left out must be 0.
+    /// Waits for these counts of a rule's status; those left out must be 0, but for `incomplete`.
     #[track_caller]
     pub fn wait_counts(&self, counts: &str) {
         let mut expected = json!({"matched": 0, "synced": 0, "pending": 0, "failed": 0, "withoutSource": 0});
         for (state, count) in self.api.parse(counts).as_object().expect("the counts are a map") {
             expected[state] = count.clone();
         }
-        self.wait_at("/status/targets", expected);
+        self.wait(&format!("the counts {expected}"), |rule| {
+            expected.as_object().into_iter().flatten().all(|(state, count)| rule["status"]["targets"][state] == *count)
+        });
     }
 }
 

@@ -39,10 +39,17 @@ spec:
 {{- if .Values.rbac.create }}
 {{- $kinds = append $kinds (dict "apiGroups" (list "metasync.dev") "resources" (list "clustersyncrules" "syncrules")) }}
 {{- end }}
+{{- /* An exemption holds in every namespace, so an entry for some of them gets none. */}}
+{{- $exempt := list }}
+{{- range .Values.rbac.extraTargets }}
+{{- if not .namespaces }}
+{{- $exempt = append $exempt . }}
+{{- end }}
+{{- end }}
 matchConstraints:
   resourceRules:
     {{- include "metasync.policy.kinds" $kinds | indent 4 }}
-  {{- with .Values.rbac.extraTargets }}
+  {{- with $exempt }}
   excludeResourceRules: {{- include "metasync.policy.kinds" . | indent 4 }}
   {{- end }}
 variables:

@@ -65,6 +65,9 @@ spec:
             - --listen={{ .listenHost }}:{{ int .port }}
             - --leader-elect
             - --log-format={{ .logFormat }}
+            {{- if .logValues }}
+            - --log-values
+            {{- end }}
             {{- with $shard.name }}
             - --shard={{ . }}
             {{- end }}

@@ -1,3 +1,23 @@
+{{- /* Takes the root and a namespace, or "" for the entries that name none. */}}
+{{- define "metasync.rbac.extra" }}
+{{- $namespace := last . }}
+{{- $rbac := (first .).Values.rbac }}
+{{- range $rbac.extraSources }}
+{{- if has $namespace (.namespaces | default (list "")) }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
+{{- range $rbac.extraTargets }}
+{{- if has $namespace (.namespaces | default (list "")) }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "metasync.rbac.cluster" }}
 - apiGroups: [metasync.dev]
   resources: [clustersyncrules, syncrules]
@@ -18,16 +38,7 @@
   verbs: [get, list, watch, patch]
 {{- end }}
 {{- end }}
-{{- range .Values.rbac.extraSources }}
-- apiGroups: {{ toJson .apiGroups }}
-  resources: {{ toJson .resources }}
-  verbs: [get, list, watch]
-{{- end }}
-{{- range .Values.rbac.extraTargets }}
-- apiGroups: {{ toJson .apiGroups }}
-  resources: {{ toJson .resources }}
-  verbs: [get, list, watch, patch]
-{{- end }}
+{{- include "metasync.rbac.extra" (list . "") }}
 {{- /* An empty resourceNames would mean every account. */}}
 {{- with .Values.tenants.serviceAccountNames }}
 - apiGroups: [""]
@@ -63,6 +74,14 @@
   "rules" (include "metasync.rbac.cluster" .)) }}
 {{ include "metasync.grant" (dict "root" . "account" $account "name" (printf "%s-leases" $name)
   "namespace" .Release.Namespace "rules" (include "metasync.rbac.leases" .)) }}
+{{- $namespaces := list }}
+{{- range concat (.Values.rbac.extraSources | default list) (.Values.rbac.extraTargets | default list) }}
+{{- $namespaces = concat $namespaces (.namespaces | default list) }}
+{{- end }}
+{{- range uniq $namespaces }}
+{{ include "metasync.grant" (dict "root" $ "account" $account "name" (printf "%s-operator" $name)
+  "namespace" . "rules" (include "metasync.rbac.extra" (list $ .))) }}
+{{- end }}
 {{- range prepend (.Values.rbac.kubeConfigNamespaces | default list) .Release.Namespace | uniq }}
 {{ include "metasync.grant" (dict "root" $ "account" $account "name" (printf "%s-kubeconfigs" $name)
   "namespace" . "rules" (include "metasync.rbac.kubeconfigs" $)) }}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::AddAssign, path::Path};
 
 use super::{
-    Findings, bundle,
+    Findings, bundle, kinds,
     kustomize::{self, Patches},
     manifest, metadata,
     rule::{self, RuleChecker},
@@ -151,6 +151,7 @@ impl<'a> File<'a> {
             if rule::is_rule(object) && !is_patch {
                 self.rule(object);
             } else {
+                kinds::check_own(object, &mut self.report.findings);
                 metadata::check_all(object, is_patch, &mut self.report.findings);
             }
         }
@@ -162,6 +163,7 @@ impl<'a> File<'a> {
         if let Some((_, rule)) = self.rules.check(object, rule::implied_namespace(object), &mut findings) {
             rule::check_literals(object, &rule, &mut findings);
         }
+        kinds::check_rule(object, &mut findings);
         find_variables(object, &mut variables);
         self.report.findings.0.extend(findings.0.into_iter().filter(|finding| !variables.contains(&finding.at)));
     }

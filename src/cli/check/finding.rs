@@ -16,7 +16,10 @@ pub struct Finding {
 pub struct Findings(pub BTreeSet<Finding>);
 
 impl Findings {
-    pub fn add(&mut self, at: Position, message: String) {
+    pub fn add(&mut self, at: Position, mut message: String) {
+        if message.contains("{{") && !message.contains("render it first") {
+            message.push_str("; if this is a template, render it first");
+        }
         self.0.insert(Finding { at, message });
     }
 

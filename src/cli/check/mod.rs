@@ -4,6 +4,7 @@ mod bundle;
 mod exclude;
 mod file;
 mod finding;
+pub mod kinds;
 mod kustomize;
 pub mod manifest;
 mod metadata;

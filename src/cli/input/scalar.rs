@@ -18,7 +18,7 @@ pub enum Type {
 
 impl Type {
     /// The type of an unquoted scalar.
-    pub(super) fn of_plain(text: &str) -> Self {
+    pub fn of_plain(text: &str) -> Self {
         match text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Self::Boolean(true),

@@ -88,12 +88,14 @@ impl Reader {
 
     /// Hands over each document as soon as it ends. `text` is the next part of the file.
     pub fn for_each_document(&mut self, text: &str, each: &mut dyn FnMut(Node)) -> Result<(), YamlError> {
-        for part in json_objects(text).unwrap_or_else(|| vec![text]) {
-            let parsed = self.parse(part, each);
+        let lines_after = self.lines_before + text.matches('\n').count();
+        let parsed = json_objects(text).unwrap_or_else(|| vec![text]).into_iter().try_for_each(|part| {
+            self.parse(part, each)?;
             self.lines_before += part.matches('\n').count();
-            parsed?;
-        }
-        Ok(())
+            Ok(())
+        });
+        self.lines_before = lines_after;
+        parsed
     }
 
     /// Lends `read` a reader for a text that the file embeds.

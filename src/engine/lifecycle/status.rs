@@ -40,6 +40,7 @@ pub(super) fn report(observed: &Observed, inventory: Option<&Inventory>, has_pas
         pending: sum.pending + counts.pending,
         failed: sum.failed + counts.failed,
         without_source: sum.without_source + counts.without_source,
+        incomplete: sum.incomplete + counts.incomplete,
     });
     let mut problems: Vec<_> = shown().flat_map(|set| &set.problems).collect();
     problems.sort_by_key(|(reason, _)| *reason);

@@ -2,7 +2,7 @@
 
 use Verdict::{Invalid, Stricter, Valid};
 
-use crate::support::{Folder, Test};
+use crate::support::{Folder, Test, metasync, run};
 
 #[derive(Clone, Copy, Debug)]
 enum Verdict {
@@ -226,4 +226,31 @@ fn check_and_the_server_agree_on_the_kinds_and_metadata_of_rules() {
             Stricter("the operator would report InvalidSpec"),
         ),
     ]);
+}
+
+#[test]
+fn every_kind_that_kubernetes_serves_is_known_without_a_cluster_by_its_plural_and_scope() {
+    let t = Test::shared();
+    let groups = t.get("/apis").unwrap();
+    let versions = crate::support::column(&groups["groups"], "/preferredVersion/groupVersion");
+    let is_built_in = |it: &&str| !it.contains('.') || it.contains(".k8s.io/");
+    let mut count = 0;
+    for version in versions.into_iter().filter(is_built_in).chain(["v1"]) {
+        let list = t.get(&format!("/{}/{version}", if version == "v1" { "api" } else { "apis" })).unwrap();
+        for found in list["resources"].as_array().unwrap().iter().filter(|it| !it["name"].to_string().contains('/')) {
+            let target = serde_json::json!({
+                "apiVersion": version, "kind": found["kind"], "namespace": "a", "kubeConfig": {"secretRef": {"name": "a"}},
+            });
+            let spec = format!("{{targets: [{target}], labels: {{set: {{a: b}}}}}}");
+            let rule = format!(
+                "{{apiVersion: metasync.dev/v1alpha1, kind: ClusterSyncRule, metadata: {{name: a}}, spec: {spec}}}"
+            );
+            let output = run(metasync().args(["rbac", "--for=remote", "-f", "-"]), &rule).success();
+            let role = &crate::support::chart::documents(&output)[2];
+            assert_eq!(role["rules"][0]["resources"][0], found["name"]);
+            assert_eq!(role["kind"] == "Role", found["namespaced"] == true, "{found}");
+            count += 1;
+        }
+    }
+    assert!(count > 50, "{count}");
 }

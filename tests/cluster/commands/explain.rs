@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Test, Widgets, yaml};
+use crate::support::{Test, Widgets, assert_mentions, yaml};
 
 #[track_caller]
 fn assert_says(t: &Widgets, object: &str, expected: &[&str]) {
@@ -214,4 +214,17 @@ fn a_rule_that_the_user_may_not_list_is_not_said_to_be_gone() {
     let report = t.folder.ask(&user.kubeconfig, &t.expand("explain widget.$ID.example.com/b -n $ID")).success();
 
     assert!(report.contains("you may not list clustersyncrules") && !report.contains("gone"), "{report}");
+}
+
+#[test]
+fn a_lookup_without_a_value_blames_the_side_that_lacks_something() {
+    let t = Widgets::on(Test::shared());
+    let (source, target) = t.pair("{}", "{}");
+    source.merge("{data: {red: '1001'}}");
+    t.copy_rule(r#"{labels: {compute: {centre: "source.data[target.metadata.labels['team']]"}}}"#);
+    let explain = || t.ask("explain configmap target -n $ID --key centre").success();
+    let text = explain();
+    assert!(text.contains("reads metadata.labels.team of this object") && !text.contains("its source has"), "{text}");
+    target.label("{team: blue}");
+    assert_mentions(explain(), &["its expression gives no value"]);
 }

@@ -305,3 +305,12 @@ fn a_problem_that_another_rule_has_anyway_is_no_part_of_the_plan() {
     let plan = t.plan(&t.manifest("r", "targets: [{$W}], labels: {set: {tier: web}}"), "").findings();
     assert!(plan.contains("1 to add") && !plan.contains("Conflict"), "{plan}");
 }
+
+#[test]
+fn a_remote_account_without_rights_is_told_all_that_it_needs() {
+    let t = Widgets::on(Test::shared());
+    let _remote = crate::support::Remote::shared(&t);
+    let target = "{apiVersion: v1, kind: Service, kubeConfig: {secretRef: {name: remote, namespace: $ID}}}";
+    let rule = t.manifest("r", &format!("targets: [{target}], labels: {{set: {{a: b}}}}"));
+    t.plan(&rule, "").assert_error("allow its user to get, list, watch and patch them");
+}

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Groups, Test, Verdict, Widgets, assert_mentions, column, eventually, yaml};
+use crate::support::{
+    Groups, Test, Verdict, Widgets, assert_mentions, column, copy_labels, eventually, here, through, yaml,
+};
 
 #[test]
 fn every_problem_and_every_target_without_a_source_is_listed() {
@@ -54,13 +56,13 @@ fn it_says_whether_an_operator_holds_the_lease() {
 
     let mut operator = t.operator_with(&["--leader-elect"]);
     rule.wait_reason("NoTargets");
-    eventually("the Lease to be fresh", || !status().success().contains(&vacant));
+    eventually("the Lease to be fresh", || status().code == Some(0));
     operator.terminate();
-    assert_mentions(status().success(), &[&vacant, "the last one has stopped"]);
+    assert_mentions(status().findings(), &[&vacant, "the last one has stopped"]);
 
     let lease = t.object("coordination.k8s.io/v1", "Lease", "metasync-$ID");
     lease.merge("{spec: {holderIdentity: crashed, renewTime: '2020-01-01T00:00:00.000000Z'}}");
-    assert_mentions(status().success(), &[&vacant, "crashed has stopped renewing it"]);
+    assert_mentions(status().findings(), &[&vacant, "crashed has stopped renewing it"]);
     t.ask("status csync/$ID-other").assert_error("not found");
 }
 
@@ -109,4 +111,26 @@ fn a_user_of_one_namespace_gets_its_lists_and_names_stay_text() {
     std::fs::write(&user.kubeconfig, config.to_string()).expect("write the kubeconfig");
     let own = status("csync/$ID-everywhere");
     assert_mentions(own.stdout + &own.stderr, &["\n1 target without a source.", "you may not list all its targets"]);
+}
+
+#[test]
+fn problems_include_a_hold_an_unavailable_cluster_and_both_values_of_a_conflict() {
+    let t = Widgets::on(Test::shared());
+    let (source, _) = t.pair("{team: red, tier: gold}", "{team: theirs}");
+    let _operator = t.operator();
+    let rule = t.copy_rule("{limits: {removals: 0}}");
+    rule.wait_reason("Conflict");
+    source.label("{tier: null}");
+    rule.wait_hold(1, 0);
+    let problems = &yaml(t.ask("status $ID --problems -o json").findings())["problems"];
+    assert_eq!(column(problems, "/reason"), ["LimitExceeded", "Conflict"]);
+    assert_eq!([&problems[1]["currentValue"], &problems[1]["wantedValue"]], ["theirs", "red"]);
+    let text = t.ask("status $ID --problems").findings();
+    assert_mentions(text, &[r#"it is "theirs", and the rule wants "red""#, "\n2 problems.\n"]);
+
+    t.kubeconfig_secret("broken", "no kubeconfig");
+    let remote = t.rule_named("$ID-remote", copy_labels(&here("source"), &[through("broken", "target")]));
+    remote.wait_reason("InvalidKubeConfig");
+    let status = yaml(t.ask("status $ID-remote --problems --operator-namespace $ID -o json").stdout);
+    assert_eq!(column(&status["problems"], "/reason"), ["InvalidKubeConfig"]);
 }

@@ -32,7 +32,10 @@ fn a_machine_feeds_its_node_in_a_workload_cluster() {
     let mut operator = t.operator();
 
     let status = rule.wait_synced();
-    assert_eq!(status["targets"], json!({"matched": 2, "synced": 1, "pending": 0, "failed": 0, "withoutSource": 1}));
+    assert_eq!(
+        status["targets"],
+        json!({"matched": 2, "synced": 1, "pending": 0, "failed": 0, "withoutSource": 1, "incomplete": 0})
+    );
     assert_eq!(node.labels(), t.parse("{test: $ID, node.cluster.x-k8s.io/pool: gpu}"));
     assert_eq!(node.annotations(), json!({"rack": "r1"}));
     assert_eq!(node.record("$ID").unwrap()["v"], 1);

@@ -1798,10 +1798,15 @@ spec:
                 - targets
                 type: object
               targets:
-                description: How many targets are in which state. The last four add up to the first.
+                description: How many targets are in which state. Synced, pending, failed and withoutSource add up to matched.
                 properties:
                   failed:
                     description: Targets with a problem.
+                    format: int64
+                    type: integer
+                  incomplete:
+                    default: 0
+                    description: Targets that lack a key which the rule names in full. They are among the other counts too.
                     format: int64
                     type: integer
                   matched:
