@@ -54,7 +54,7 @@ fn plan_and_approve_name_what_fleet_would_uninstall() {
     let cluster = t.bare(FLEET, "Cluster", "{name: one}");
     let spec = |set| {
         format!(
-            "targets: [{{apiVersion: {FLEET}, kind: Cluster, namespace: $ID}}], removalDelay: 0s, labels: {{set: {set}}}"
+            "targets: [{{apiVersion: {FLEET}, kind: Cluster, namespace: $ID}}], labels: {{set: {set}}}"
         )
     };
     let _operator = t.operator();
