@@ -55,6 +55,7 @@ pub struct Effects {
 /// Each write and each check must be answered.
 pub enum Effect {
     Watch(WatchEffect),
+    RelistTenantRules,
     WriteTarget(Box<PendingWrite>),
     WriteRule(RuleUid, Box<RuleWrite>),
     CheckDeletion { rule: RuleUid, check: DeletionCheck, after: Duration },

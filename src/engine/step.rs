@@ -128,7 +128,7 @@ impl Engine {
         list.append(&mut self.effects);
         let has_work = self.rules.has_changes() || self.reconciler.has_work();
         let timers =
-            self.reconciler.wake_at().into_iter().chain(self.rule_timers.next()).chain(self.rules.next_end_of_stop());
+            self.reconciler.wake_at().into_iter().chain(self.rule_timers.next()).chain(self.rules.wake_at(now));
         Ok(Effects { list, wake_at: if has_work { Some(now) } else { timers.min() } })
     }
 
@@ -176,6 +176,9 @@ impl Engine {
         self.effects.push(Effect::Report(Report::Work { plans, backlog }));
         if let Some(id) = self.rules.dropped.take() {
             self.effects.push(Effect::Report(Report::RuleDropped(id)));
+        }
+        if self.rules.begins_list(now) {
+            self.effects.push(Effect::RelistTenantRules);
         }
     }
 

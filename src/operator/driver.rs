@@ -17,6 +17,7 @@ use tracing::{Instrument, info_span};
 
 use super::{report::report, rule_writes, watches::Watches};
 use crate::{
+    api::RuleKind,
     cache::Cache,
     cluster::{Clusters, RetryClass, WriteError, clock},
     engine::{Effect, Effects, Engine, Input, Now, PendingWrite, Registration, Settings},
@@ -119,6 +120,7 @@ impl Driver {
         let clusters = self.clusters.clone();
         match effect {
             Effect::Watch(effect) => self.watches.carry_out(effect),
+            Effect::RelistTenantRules => self.watches.watch_rules_anew(RuleKind::Tenant),
             Effect::Report(what) => report(what, &self.readiness),
             Effect::WriteTarget(write) => {
                 self.requests.spawn(async move {

@@ -15,7 +15,7 @@ pub fn report(report: Report, readiness: &Readiness) {
         Report::RuleGone(id) => metrics().forget_rule(&id),
         Report::RuleDropped(id) => warn!(
             rule = id.as_str(),
-            "stopped rules pass their limit, a third of tenants.memoryMiB.total; ignoring this one until it is edited"
+            "stopped rules pass their limit, a third of tenants.memoryMiB.total; ignoring this one, and perhaps others, until there is room"
         ),
         Report::Ready(is_ready) => readiness.set(is_ready),
         Report::Work { plans, backlog } => {

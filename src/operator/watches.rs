@@ -26,7 +26,7 @@ pub struct Watches {
     listener: Listener,
     feeds: BTreeMap<WatchId, Arc<Feed>>,
     tasks: BTreeMap<WatchId, AbortOnDropHandle<()>>,
-    _rules: [AbortOnDropHandle<()>; 2],
+    rules: BTreeMap<RuleKind, AbortOnDropHandle<()>>,
 }
 
 fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
@@ -35,8 +35,17 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<(
 
 impl Watches {
     pub fn new(clusters: Arc<Clusters>, cache: Arc<Cache>, listener: Listener) -> Self {
-        let rules = RuleKind::ALL.map(|kind| spawn(watch_rules(clusters.api.clone(), kind, listener.clone())));
-        Self { clusters, cache, listener, feeds: BTreeMap::new(), tasks: BTreeMap::new(), _rules: rules }
+        let mut watches =
+            Self { clusters, cache, listener, feeds: BTreeMap::new(), tasks: BTreeMap::new(), rules: BTreeMap::new() };
+        for kind in RuleKind::ALL {
+            watches.watch_rules_anew(kind);
+        }
+        watches
+    }
+
+    /// It begins with a list.
+    pub fn watch_rules_anew(&mut self, kind: RuleKind) {
+        self.rules.insert(kind, spawn(watch_rules(self.clusters.api.clone(), kind, self.listener.clone())));
     }
 
     pub fn carry_out(&mut self, effect: WatchEffect) {

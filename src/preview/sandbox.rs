@@ -230,7 +230,7 @@ impl Sandbox {
                     self.step(Input::DeletionAnswer(rule, Some(false)));
                 }
                 Effect::Report(Report::Write { write, result: Ok(()), .. }) => on_write(&self.engine, &write),
-                Effect::Watch(_) | Effect::CheckDeletion { .. } | Effect::Report(_) => {}
+                Effect::Watch(_) | Effect::RelistTenantRules | Effect::CheckDeletion { .. } | Effect::Report(_) => {}
             }
         }
         lists.read(&stores.values().cloned().collect::<Vec<_>>()).await;

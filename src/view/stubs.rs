@@ -1,19 +1,25 @@
 //! What is kept of stopped rules. Each takes little, but a tenant can make any number of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
 
 use super::{
     LiveRule,
     budgets::{mib, stub_bytes},
 };
-use crate::{object::Str, rule::TenantMemory};
+use crate::{api::Reason, object::Str, rule::TenantMemory};
 
-/// Together they may take this part of the tenants' total, on top of it.
+/// Together they may take this part of the tenants' total, on top of it. While some are not settled, twice as much.
 const PART: usize = 3;
+const BETWEEN_LISTS: Duration = Duration::from_secs(10);
 
 /// In the order in which they deserve to be kept.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Stub {
+    /// Its status says that it is stopped, and it is not being deleted. So nothing is left to do for it.
+    is_settled: bool,
     /// Without its finalizer, it has written nothing.
     has_never_run: bool,
     created: Option<String>,
@@ -33,6 +39,9 @@ pub(super) struct Stubs {
     bytes: usize,
     by_id: BTreeMap<Str, Stub>,
     by_tenant: BTreeMap<Str, OfTenant>,
+    /// Since the rules were last listed.
+    pub has_dropped_any: bool,
+    next_list: Option<Instant>,
 }
 
 impl Stubs {
@@ -41,6 +50,7 @@ impl Stubs {
         self.remove(id);
         if let Some(LiveRule { object, stopped: Some(_), .. }) = live {
             self.insert(Stub {
+                is_settled: object.reported_reason() == Some(&Reason::OverBudget.to_string()) && !object.is_deleted(),
                 has_never_run: !object.has_finalizer(),
                 created: object.metadata.creation_timestamp.clone(),
                 id: id.clone(),
@@ -71,11 +81,21 @@ impl Stubs {
 
     /// The rule to drop next, while there are too many. It is of the tenant that has the most.
     pub fn excess(&self, memory: TenantMemory) -> Option<Str> {
-        if self.bytes <= mib(memory.total) / PART {
+        let limit = mib(memory.total) / PART;
+        if self.bytes <= limit {
             return None;
         }
-        let largest = self.by_tenant.values().max_by_key(|tenant| tenant.bytes)?;
-        Some(largest.stubs.last()?.id.clone())
+        let last = self.by_tenant.values().max_by_key(|tenant| tenant.bytes)?.stubs.last()?;
+        (last.is_settled || self.bytes > limit.saturating_mul(2)).then(|| last.id.clone())
+    }
+
+    /// When to list the rules again, if there is room for some of those that were dropped.
+    pub fn next_list(&self, memory: TenantMemory, now: Instant) -> Option<Instant> {
+        (self.has_dropped_any && self.bytes <= mib(memory.total) / PART / 2).then(|| self.next_list.unwrap_or(now))
+    }
+
+    pub fn list_begun(&mut self, now: Instant) {
+        (self.has_dropped_any, self.next_list) = (false, Some(now + BETWEEN_LISTS));
     }
 }
 
@@ -94,7 +114,7 @@ mod tests {
             ("b_1", true, "4"),
         ] {
             let (created, tenant) = (Some(created.to_owned()), id[..1].into());
-            stubs.insert(Stub { has_never_run, created, id: id.into(), tenant, bytes: mib(1) });
+            stubs.insert(Stub { is_settled: true, has_never_run, created, id: id.into(), tenant, bytes: mib(1) });
         }
         let mut dropped = Vec::new();
         while let Some(id) = stubs.excess(TenantMemory { each: 6, total: 6 }) {

@@ -52,13 +52,27 @@ impl RuleRegistry {
         live
     }
 
-    /// Such a rule is as good as deleted until its next event, but it keeps its keys.
+    /// Such a rule is as good as deleted until its next event or the next list, but it keeps its keys.
     pub(super) fn drop_excess_stubs(&mut self) {
         let Some(memory) = self.tenant_memory() else { return };
         while let Some(id) = self.stubs.excess(memory) {
             self.remove(&id);
             self.dropped = Some(id);
+            self.stubs.has_dropped_any = true;
         }
+    }
+
+    /// Whether tenants' rules are now to be listed again, to take up those that were dropped.
+    pub fn begins_list(&mut self, now: Instant) -> bool {
+        let is_due = self.next_list(now).is_some_and(|due| due <= now);
+        if is_due {
+            self.stubs.list_begun(now);
+        }
+        is_due
+    }
+
+    fn next_list(&self, now: Instant) -> Option<Instant> {
+        self.stubs.next_list(self.tenant_memory()?, now)
     }
 
     /// The namespace whose rules alone the news is for, if it is a tenant's.
@@ -130,8 +144,9 @@ impl RuleRegistry {
         }
     }
 
-    pub fn next_end_of_stop(&self) -> Option<Instant> {
-        self.stops.next_end()
+    /// When [`Self::end_stops`] or [`Self::begins_list`] has something to do.
+    pub fn wake_at(&self, now: Instant) -> Option<Instant> {
+        self.stops.next_end().into_iter().chain(self.next_list(now)).min()
     }
 
     /// Only the server has a stopped rule's spec. So this gives the rule a new status, whose event brings all of it back.

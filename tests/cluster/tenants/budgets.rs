@@ -202,10 +202,41 @@ fn past_the_limit_on_stopped_rules_only_the_tenant_that_floods_is_ignored() {
     eventually("a rule to be dropped", || operator.logs().contains("stopped rules pass their limit"));
     for _ in 0..2 {
         stopped.pass_again("OverBudget");
-        let (_, metrics) = operator.http("/metrics");
-        let kept = metrics.lines().filter(|line| line.starts_with("metasync_rule_ready{rule=\"flood_")).count();
-        assert!(kept < RULES * 3 / 4, "{kept} rules are kept");
+        eventually("a quarter of the rules to be dropped", || {
+            let (_, metrics) = operator.http("/metrics");
+            metrics.matches("metasync_rule_ready{rule=\"flood_").count() < RULES * 3 / 4
+        });
         operator.restart();
     }
     assert!(!operator.logs().lines().any(|line| line.contains("pass their limit") && line.contains("modest")));
+}
+
+#[test]
+fn a_rule_that_is_ignored_says_so_first_and_is_taken_up_again_when_there_is_room() {
+    const URL: &str = "/apis/metasync.dev/v1alpha1/namespaces/flood/syncrules";
+    let t = private();
+    let mut operator = t.operator_with(&["--tenant-memory=1", "--all-tenants-memory=3"]);
+    t.prepare_tenant("flood", &Greed::large_objects(0));
+    let targets = json!([{"apiVersion": "v1", "kind": "ConfigMap"}]);
+    let spec = json!({"targets": targets, "labels": {"set": {"a": "b"}}, "deletionPolicy": "Remove"});
+    let rules = t.tenant_rules("flood", &vec![spec; 120]);
+    eventually("every rule to be known or to say that it is stopped", || {
+        let (_, metrics) = operator.http("/metrics");
+        t.list(URL).iter().all(|rule| {
+            let series = format!("metasync_rule_ready{{rule=\"flood_{}\"", rule["metadata"]["name"].as_str().unwrap());
+            rule["status"]["conditions"][0]["reason"] == "OverBudget" || metrics.contains(&series)
+        })
+    });
+
+    operator.kill();
+    for number in 0..200 {
+        let metadata = json!({"name": format!("late-{number}"), "finalizers": ["metasync.dev/cleanup"]});
+        let mut rule = rules[0].get();
+        rule["metadata"] = metadata;
+        t.post(URL, &rule).expect("create a rule");
+    }
+    t.request("DELETE", URL, "application/json", &json!(null)).expect("delete the rules");
+    operator.restart();
+    eventually("every rule to go", || t.list(URL).is_empty());
+    assert!(operator.logs().contains("stopped rules pass their limit"));
 }
