@@ -101,7 +101,7 @@ fn render(Overview { rules, leases, problems, without_source, errors }: &Overvie
             let lack = if count == 1 { "target lacks" } else { "targets lack" };
             page.line(
                 YELLOW,
-                &format!("{}: {count} {lack} a key that the rule names; see metasync report", title(rule)),
+                &format!("{}: {count} {lack} a key that the rule names; list them with: metasync report KINDS --require KEYS", title(rule)),
             );
         }
         for warning in &rule.warnings {

@@ -33,6 +33,11 @@ impl Definitions {
         Some(Resource { kind: kind.clone(), plural, is_namespaced, is_terminating: false })
     }
 
+    pub(super) fn lacks_version(&self, kind: &Kind) -> bool {
+        let versions = self.0.get(&kind.name).and_then(|spec| spec["versions"].as_array());
+        versions.is_some_and(|all| !all.iter().any(|it| it["name"] == *kind.version && it["served"] != false))
+    }
+
     /// Without a schema, every field exists, and is as Kubernetes has it by default: a list has one manager as a whole.
     pub(super) fn field_schemas(&self, kind: &Kind, fields: &[Destination]) -> Vec<FieldSchema> {
         let mut versions = self.0.get(&kind.name).and_then(|spec| spec["versions"].as_array()).into_iter().flatten();

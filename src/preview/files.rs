@@ -51,6 +51,19 @@ fn text<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
     object["metadata"][field].as_str().filter(|text| !text.is_empty())
 }
 
+fn why_invalid(manifest: &Value) -> String {
+    let of_map = |map: &str| {
+        let (key, _) = manifest["metadata"][map].as_object()?.iter().find(|(_, value)| !value.is_string())?;
+        Some(format!("the value of {:?} in its {map} is no string", format!("{key:.320}")))
+    };
+    of_map("labels").or_else(|| of_map("annotations")).unwrap_or_else(|| "its metadata is not valid".into())
+}
+
+/// Those of the rules' sources and targets.
+pub(super) fn kinds_of<'a>(rules: &[&'a Rule]) -> impl Iterator<Item = &'a Kind> {
+    rules.iter().flat_map(|rule| rule.targets.iter().chain(&rule.source)).map(|scope| &scope.location.kind)
+}
+
 /// The kinds that the rule takes to have namespaces.
 fn namespaced_kinds(rule: &Rule) -> impl Iterator<Item = GroupKind> {
     let scopes = rule.targets.iter().chain(&rule.source);
@@ -61,9 +74,9 @@ fn namespaced_kinds(rule: &Rule) -> impl Iterator<Item = GroupKind> {
 
 impl Files {
     /// `namespace` is for a manifest that names none.
-    pub fn new<'a>(
+    pub fn new(
         manifests: &[Manifest],
-        rules: impl Iterator<Item = &'a Rule>,
+        rules: &[&Rule],
         namespace: &str,
         installation: &Installation,
     ) -> Result<Self, String> {
@@ -71,13 +84,18 @@ impl Files {
         let in_namespaces = all().filter(|it| text(it, "namespace").is_some()).filter_map(|it| Some(kind_of(it)?.name));
         let mut files = Self {
             definitions: Definitions::new(all()),
-            namespaced: in_namespaces.chain(rules.flat_map(namespaced_kinds)).collect(),
+            namespaced: in_namespaces.chain(rules.iter().copied().flat_map(namespaced_kinds)).collect(),
             objects: BTreeMap::new(),
             assumed: Mutex::default(),
         };
         for (position, Manifest { place, json }) in manifests.iter().enumerate() {
             let generated = text(json, "generateName").map(|prefix| format!("{prefix}{position:05}"));
-            let (Some(kind), Some(name)) = (kind_of(json), text(json, "name").or(generated.as_deref())) else {
+            let Some(kind) = kind_of(json) else { continue };
+            let Some(name) = text(json, "name").or(generated.as_deref()) else {
+                // Files also have things that are never applied, such as a Kustomization.
+                if kinds_of(rules).any(|named| named.name == kind.name) {
+                    return Err(format!("{place}: this {} has no metadata.name", kind.name.kind));
+                }
                 continue;
             };
             let is_namespaced = files.resource(&kind.name, None).is_namespaced;
@@ -87,7 +105,7 @@ impl Files {
             });
             let title = format!("{place}: {} {key}", kind.name.kind);
             let object = FileObject::new(&kind, &key, json, files.objects.len()).filter(|_| !name.contains('/'));
-            let object = object.ok_or_else(|| format!("{title}: its metadata is not valid; run metasync check"))?;
+            let object = object.ok_or_else(|| format!("{title}: {}; run metasync check", why_invalid(json)))?;
             let earlier =
                 files.objects.insert((cluster, kind.name, key), FileObject { position: Some(position), ..object });
             if let Some(first) = earlier.and_then(|earlier| manifests.get(earlier.position?)) {
@@ -126,7 +144,7 @@ impl Files {
         }
     }
 
-    /// Every kind is served, in any version.
+    /// Every kind is served.
     pub fn resource(&self, name: &GroupKind, version: Option<&str>) -> Resource {
         let mut of_kind = self.objects.iter().filter(|((_, kind, _), _)| kind == name);
         let version = version.map(Into::into).or_else(|| Some(kind_of(&of_kind.next()?.1.stored)?.version));

@@ -1,12 +1,16 @@
 //! A forecast without a cluster: the files have the rules, and all the objects that there are.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 pub use super::files::Manifest;
 use super::{
-    files::{Files, as_manifest},
+    files::{Files, as_manifest, kinds_of},
     forecast::Forecast,
     lists::{Lists, Origin},
     rehearsal::{Edits, Stage},
@@ -32,10 +36,21 @@ pub async fn forecast(
     }
     let mut given: Vec<_> = rules.iter().map(|rule| LiveRule::new(rule.clone(), installation)).collect();
     given.sort_by_key(|live| Reverse(live.rule.rank()));
-    let files = Arc::new(Files::new(manifests, given.iter().map(|live| &*live.rule), namespace, installation)?);
+    let parsed: Vec<_> = given.iter().map(|live| &*live.rule).collect();
+    let files = Arc::new(Files::new(manifests, &parsed, namespace, installation)?);
+    let mut warnings = Vec::new();
+    for kind in kinds_of(&parsed).collect::<BTreeSet<_>>() {
+        if files.definitions.lacks_version(kind) {
+            return Err(format!("a rule names {kind}, but the CRD in the files does not serve that version"));
+        }
+        // A built-in kind is known to exist, and so is one with a CRD.
+        if files.definitions.resource(kind).is_none() && !files.objects.keys().any(|(_, it, _)| *it == kind.name) {
+            warnings.push(format!("the files have no {kind}, and no CRD for it"));
+        }
+    }
     let edits =
         Edits { rules, given: given.iter().map(|live| live.rule.id.text.clone()).collect(), ..Edits::default() };
-    let (lists, mut warnings) = (&mut Lists::new(Origin::Files(files.clone())), Vec::new());
+    let lists = &mut Lists::new(Origin::Files(files.clone()));
     let stage = &mut Stage { lists, installation, rules: &BTreeMap::new(), warnings: &mut warnings };
     let (forecast, sandbox) = stage.play(&edits, &given).await;
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Api, KindNames, METADATA_LIST, WithMetadata, for_each_item, unreadable},
+    cluster::{Api, KindNames, METADATA, METADATA_LIST, WithMetadata, for_each_item, unreadable},
     object::{ObjectKey, WHOLE_OBJECT_KEYS, record},
     rule::Location,
 };
@@ -94,6 +94,13 @@ impl Listing<'_> {
                     (Some(401) | None, _) => format!("cannot list {kind}: {}", unreadable(self.api, &error)),
                     _ => format!("cannot list {kind}: {error}"),
                 });
+            }
+        }
+        // A list in a mistyped namespace succeeds, and would pass a gate.
+        if let Some(namespace) = self.namespace.filter(|_| has_listed && self.progress.get() == 0) {
+            let found = self.api.read(&format!("/api/v1/namespaces/{namespace}"), METADATA).await;
+            if found.is_err_and(|error| error.code() == Some(404)) {
+                return Err(vec![format!("there is no namespace {namespace}")]);
             }
         }
         if has_listed { Ok(errors) } else { Err(errors) }

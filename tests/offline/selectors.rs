@@ -52,6 +52,15 @@ fn services_budgets_and_policies_select_pods() {
         (policy("a", "{podSelector: $TEST}"), "-spec.podSelector"),
         (from("a", "{podSelector: $TEST}"), "-spec.ingress[0].from"),
         (from("a", "{podSelector: $TEST}, {podSelector: $PROD}"), ""),
+        (policy("a", "{ingress: [{from: [{podSelector: $TEST}]}, {from: [{podSelector: $PROD}]}]}"), ""),
+        (policy("a", "{ingress: [{from: [{podSelector: $TEST}], ports: [{port: 1}]}, {}]}"), ""),
+        (
+            policy(
+                "a",
+                "{ingress: [{from: [{podSelector: $TEST}]}, {from: [{podSelector: $PROD}], ports: [{port: 1}]}]}",
+            ),
+            "-spec.ingress[0].from",
+        ),
         (from("b", "{podSelector: $TEST}"), ""),
         (from("b", &format!("{{podSelector: $TEST, {}}}", of_namespace("a"))), "-spec.ingress[0].from"),
         (from("b", &format!("{{podSelector: $TEST, {}}}", of_namespace("c"))), ""),
@@ -111,6 +120,12 @@ fn application_sets_select_cluster_secrets() {
     for (others, expected) in [
         (set("a", "{clusters: {selector: $TEST}}"), "-spec.generators[0].clusters"),
         (set("a", "{clusters: {}}"), ""),
+        (set("a", "{clusters: {selector: $TEST}}, {clusters: {selector: $PROD}}"), ""),
+        (
+            set("a", "{clusters: {selector: $TEST, values: {a: b}}}, {clusters: {selector: $PROD}}"),
+            "-spec.generators[0].clusters +spec.generators[1].clusters",
+        ),
+        (set("a", "{merge: {generators: [{clusters: {}}, {clusters: {selector: $TEST}}]}}"), ""),
         (
             set("a", "{clusters: {}, selector: {matchLabels: {metadata.labels.env: test}}}"),
             "-spec.generators[0].clusters",

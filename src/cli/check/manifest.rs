@@ -50,8 +50,11 @@ pub(super) fn unpack(node: Node, needs_type: bool, objects: &mut Vec<Node>, find
     match (node.text("kind"), node.get("items")) {
         (Some(kind), Some(items)) if kind.ends_with("List") => {
             // The items of a typed list, such as a PodList, may leave their type out.
+            let of_items = kind.strip_suffix("List").filter(|it| !it.is_empty());
+            let r#type = [("apiVersion", node.text("apiVersion")), ("kind", of_items)];
             for item in items.items() {
-                unpack(item.clone(), kind == "List", objects, findings);
+                let item = if of_items.is_some() { item.with_defaults(&r#type) } else { item.clone() };
+                unpack(item, of_items.is_none(), objects, findings);
             }
         }
         _ if node.as_map().is_some() => objects.push(node),

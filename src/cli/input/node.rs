@@ -62,6 +62,18 @@ pub struct Duplicate {
 }
 
 impl Node {
+    /// A map gets those of these texts that it lacks.
+    pub fn with_defaults(&self, defaults: &[(&str, Option<&str>)]) -> Self {
+        let Some(map) = self.as_map() else { return self.clone() };
+        let (at, mut entries) = (self.at, map.entries.clone());
+        let scalar = |text: &str| Scalar { text: text.into(), read_as: Type::Text, is_block: false };
+        for (key, text) in defaults.iter().filter(|(key, _)| self.get(key).is_none()) {
+            let value = text.map(|text| Self { at, content: Content::Scalar(scalar(text)) });
+            entries.extend(value.map(|value| Entry { at, key: (*key).into(), written_key: scalar(key), value }));
+        }
+        Self { at, content: Content::Map(Map { entries, duplicates: map.duplicates.clone() }.into()) }
+    }
+
     pub fn as_map(&self) -> Option<&Map> {
         match &self.content {
             Content::Map(map) => Some(map),

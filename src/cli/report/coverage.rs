@@ -31,7 +31,8 @@ pub fn render(report: &Coverage, heading: &str, is_whole: bool) -> Page {
     let rows = report.groups.iter().map(|group| {
         let percent = percent(group.complete, group.objects);
         let filled = percent * BAR_WIDTH / 100;
-        let mut row = vec![name(group), group.objects.to_string(), group.complete.to_string(), format!("{percent:3}%")];
+        let name = Some(name(group)).filter(|name| !name.is_empty()).unwrap_or_else(|| "\"\"".to_owned());
+        let mut row = vec![name, group.objects.to_string(), group.complete.to_string(), format!("{percent:3}%")];
         row.extend(has_bars.then(|| "█".repeat(filled) + &"░".repeat(BAR_WIDTH - filled)));
         (if percent == 100 { PLAIN } else { YELLOW }, row)
     });

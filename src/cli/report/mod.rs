@@ -33,6 +33,9 @@ pub struct Report {
     /// Only this namespace [default: all]
     #[arg(short, long, value_parser = dns_name)]
     namespace: Option<String>,
+    /// All namespaces, as without --namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
     /// Look at annotations in place of labels
     #[arg(long)]
     annotations: bool,

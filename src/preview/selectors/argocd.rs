@@ -39,38 +39,56 @@ pub(super) async fn changes(reader: &mut Reader<'_>, subjects: &[Subject]) -> Ve
         };
         for (field, before) in &generators.before {
             let Some(after) = generators.after.get(field) else { continue };
-            let (Some(before), Some(after)) = (before, after) else {
+            if before.selectors.is_none() || after.selectors.is_none() {
                 reader.notes.insert(format!("{field} of {} is not checked: it is a template, or invalid", set.object));
                 continue;
-            };
-            let selectors = Both { before, after };
+            }
+            let this = Both { before, after };
             changes.extend(SelectorChange::of(&set.object, field, secrets.iter().copied().filter(is_in_reach), |it| {
-                let both = selectors.zip(&it.labels);
-                both.map(|(all, labels)| is_cluster(labels) && all.iter().all(|selector| selector.matches(labels)))
+                let here = this.zip(&it.labels).map(|(generator, labels)| generator.selects(labels));
+                let anywhere = generators.zip(&this).zip(&it.labels).map(|((all, this), labels)| {
+                    all.values().any(|other| other.result == this.result && other.selects(labels))
+                });
+                here.unless(&anywhere)
             }));
         }
     }
     changes
 }
 
-/// By field, the selectors that a cluster must match: the generator's own, and those that filter its results or the
-/// results of a matrix or merge around it. `None` if one cannot be read.
-fn find_generators(
-    parent: &Value,
-    path: &str,
-    outer: &[Selector],
-    found: &mut BTreeMap<String, Option<Vec<Selector>>>,
-) {
-    for (index, generator) in items(&parent["generators"]).iter().enumerate() {
+struct Generator {
+    /// Those that a cluster must match: its own, and those that filter its results or the results of a matrix or merge
+    /// around it. `None` if one cannot be read.
+    selectors: Option<Vec<Selector>>,
+    /// Two generators make the same Application of a cluster if this is equal.
+    result: Value,
+}
+
+impl Generator {
+    fn selects(&self, labels: &Entries) -> bool {
+        is_cluster(labels) && self.selectors.as_ref().is_some_and(|all| all.iter().all(|it| it.matches(labels)))
+    }
+}
+
+/// By field.
+fn find_generators(parent: &Value, path: &str, outer: &[Selector], found: &mut BTreeMap<String, Generator>) {
+    // The others of a merge only override the values of the first.
+    let deciding = if path.ends_with("merge") { 1 } else { usize::MAX };
+    for (index, generator) in items(&parent["generators"]).iter().enumerate().take(deciding) {
+        let is_nested = path != "spec";
         let path = format!("{path}.generators[{index}]");
         let mut filters = outer.to_vec();
         filters.extend(Selector::of_json(&generator["selector"]).map(|selector| selector.below("metadata.labels.")));
         for nested in ["matrix", "merge"] {
             find_generators(&generator[nested], &format!("{path}.{nested}"), &filters, found);
         }
-        if let Some(clusters) = generator["clusters"].as_object() {
-            let own = Selector::of_json(clusters.get("selector").unwrap_or(&json!({})));
-            found.insert(format!("{path}.clusters"), own.map(|own| [filters, vec![own]].concat()));
+        if let Some(mut clusters) = generator["clusters"].as_object().cloned() {
+            let own = Selector::of_json(&clusters.remove("selector").unwrap_or(json!({})));
+            let result = if is_nested { json!(path) } else { clusters.into() };
+            found.insert(
+                format!("{path}.clusters"),
+                Generator { selectors: own.map(|own| [filters, vec![own]].concat()), result },
+            );
         }
     }
 }

@@ -38,7 +38,8 @@ pub(super) async fn changes(reader: &mut Reader<'_>, subjects: &[Subject]) -> Ve
         return changes;
     }
     let policies = reader.read(&POLICIES, &pods).await;
-    let all_peers = policies.iter().flat_map(|policy| peer_lists(&policy.json.before).into_values().flatten());
+    let all_peers =
+        policies.iter().flat_map(|policy| peer_lists(&policy.json.before).into_values().flat_map(|list| list.peers));
     let needs_labels = !pods.is_empty() && all_peers.into_iter().any(|peer| peer.namespaces.is_some());
     let labels = if needs_labels { reader.namespaces(subjects).await } else { BTreeMap::new() };
     for policy in &policies {
@@ -74,8 +75,23 @@ struct Peer {
     pods: Selector,
 }
 
-/// By field. Traffic is allowed if any peer of its list matches.
-fn peer_lists(policy: &Value) -> BTreeMap<String, Vec<Peer>> {
+/// One rule of a policy. Traffic to its ports is allowed if any of its peers matches.
+struct PeerList {
+    direction: &'static str,
+    ports: Vec<Value>,
+    peers: Vec<Peer>,
+    allows_everyone: bool,
+}
+
+impl PeerList {
+    fn has_ports_of(&self, other: &Self) -> bool {
+        let has_each = !other.ports.is_empty() && other.ports.iter().all(|port| self.ports.contains(port));
+        self.direction == other.direction && (self.ports.is_empty() || has_each)
+    }
+}
+
+/// By field.
+fn peer_lists(policy: &Value) -> BTreeMap<String, PeerList> {
     let mut lists = BTreeMap::new();
     for (direction, side) in [("ingress", "from"), ("egress", "to")] {
         for (index, rule) in items(&policy["spec"][direction]).iter().enumerate() {
@@ -83,7 +99,9 @@ fn peer_lists(policy: &Value) -> BTreeMap<String, Vec<Peer>> {
                 namespaces: Selector::of_json(&peer["namespaceSelector"]),
                 pods: Selector::of_json(&peer["podSelector"]).unwrap_or_default(),
             });
-            lists.insert(format!("spec.{direction}[{index}].{side}"), peers.collect());
+            let (ports, allows_everyone) = (items(&rule["ports"]).to_vec(), items(&rule[side]).is_empty());
+            let list = PeerList { direction, ports, peers: peers.collect(), allows_everyone };
+            lists.insert(format!("spec.{direction}[{index}].{side}"), list);
         }
     }
     lists
@@ -104,28 +122,40 @@ fn of_peers(
     let mut changes = Vec::new();
     for (field, before) in &lists.before {
         let Some(after) = lists.after.get(field) else { continue };
-        let peers = Both { before, after };
-        let crosses_namespaces = before.iter().chain(after).any(|peer| peer.namespaces.is_some());
+        let list = Both { before, after };
+        let covering = lists.zip(&list);
+        let covering = covering.map(|(all, list)| all.values().filter(|it| it.has_ports_of(list)).collect::<Vec<_>>());
+        if covering.before.iter().any(|it| it.allows_everyone) && covering.after.iter().any(|it| it.allows_everyone) {
+            continue;
+        }
+        let own_peers = list.map(|list| list.peers.iter().collect::<Vec<_>>());
+        let all_peers = covering.map(|lists| lists.iter().flat_map(|list| &list.peers).collect::<Vec<_>>());
+        let crosses_namespaces = before.peers.iter().chain(&after.peers).any(|peer| peer.namespaces.is_some());
         let pods = pods.iter().filter(|(namespace, _)| crosses_namespaces || **namespace == own);
         let subjects = namespaces.iter().chain(pods.flat_map(|(_, pods)| pods)).copied();
         changes.extend(SelectorChange::of(&policy.object, field, subjects, |subject| {
             if let Some(name) = &subject.object.namespace {
                 let of_both = subject.labels.zip(labels.get(name).unwrap_or(&unknown));
-                return peers.zip(&of_both).map(|(peers, (of_pod, of_namespace))| {
-                    peers.iter().any(|peer| peer.pods.matches(of_pod) && reaches(peer, name, of_namespace))
+                let [here, anywhere] = [&own_peers, &all_peers].map(|peers| {
+                    peers.zip(&of_both).map(|(peers, (of_pod, of_namespace))| {
+                        peers.iter().any(|peer| peer.pods.matches(of_pod) && reaches(peer, name, of_namespace))
+                    })
                 });
+                return here.unless(&anywhere);
             }
             // A Namespace is lost if some of its Pods are.
             let name = &subject.object.name;
-            let admitted = peers.zip(&subject.labels);
-            let admitted = admitted.map(|(peers, labels)| {
-                peers.iter().filter(|peer| reaches(peer, name, labels)).map(|peer| &peer.pods).collect::<Vec<_>>()
+            let [here, anywhere] = [&own_peers, &all_peers].map(|peers| {
+                peers.zip(&subject.labels).map(|(peers, labels)| {
+                    let admitting = peers.iter().filter(|peer| reaches(peer, name, labels));
+                    admitting.map(|peer| &peer.pods).collect::<Vec<_>>()
+                })
             });
             let has_more = |these: &[&Selector], those: &[&Selector]| {
                 these.iter().any(|this| !those.iter().any(|that| that == this || that.selects_all()))
             };
-            let loses = has_more(&admitted.before, &admitted.after);
-            Both { before: loses, after: !loses && has_more(&admitted.after, &admitted.before) }
+            let loses = has_more(&here.before, &anywhere.after);
+            Both { before: loses, after: !loses && has_more(&here.after, &anywhere.before) }
         }));
     }
     changes

@@ -27,6 +27,13 @@ impl<T> Both<T> {
     }
 }
 
+impl Both<bool> {
+    /// What one selector loses or gains, but for what those that do the same job keep, or had already.
+    pub fn unless(&self, any: &Self) -> Self {
+        Self { before: self.before && !any.after, after: self.after && !any.before }
+    }
+}
+
 pub(super) struct Subject {
     pub object: ObjectRef,
     pub cluster: Option<SecretKey>,

@@ -64,6 +64,7 @@ fn it_lists_only_metadata_in_pages_and_names_a_kind_that_it_may_not_list() {
         pages.len() > 1 && pages.iter().all(|page| page.verb == "list" && page.uri.contains("limit=")),
         "{pages:?}"
     );
+    t.folder.ask(&t.plane.kubeconfig, "report deploy -n mistyped --require a").assert_error("no namespace mistyped");
 }
 
 #[test]

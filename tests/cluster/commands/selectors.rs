@@ -52,11 +52,8 @@ fn plan_and_approve_name_what_fleet_would_uninstall() {
         create(&t, FLEET, kind, &format!("metadata: {{name: {name}}}, spec: {spec}"));
     }
     let cluster = t.bare(FLEET, "Cluster", "{name: one}");
-    let spec = |set| {
-        format!(
-            "targets: [{{apiVersion: {FLEET}, kind: Cluster, namespace: $ID}}], labels: {{set: {set}}}"
-        )
-    };
+    let spec =
+        |set| format!("targets: [{{apiVersion: {FLEET}, kind: Cluster, namespace: $ID}}], labels: {{set: {set}}}");
     let _operator = t.operator();
     t.install("r", &spec("{env: prod, tier: a}")).wait_synced();
 
