@@ -89,7 +89,7 @@ spec:
                       maxLength: 4096
                       minLength: 1
                       type: string
-                    description: Key to a CEL expression on source, sources and target. It wins over all but set. A null, or a missing field or key, gives no value.
+                    description: Key to a CEL expression on source, sources, target and request.userInfo. It wins over all but set. A null, or a missing field or key, gives no value.
                     maxProperties: 64
                     type: object
                   defaults:
@@ -120,6 +120,14 @@ spec:
                       minLength: 1
                       type: string
                     maxItems: 256
+                    type: array
+                  remove:
+                    description: Whole keys that no target should have. Their removal is delayed and limited like any other. One that a manifest or another rule has stays, as a conflict.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 64
                     type: array
                   rename:
                     description: New names for the selected keys. The first match wins.
@@ -215,7 +223,7 @@ spec:
                         maxLength: 4096
                         minLength: 1
                         type: string
-                      description: Key to a CEL expression on source, sources and target. It wins over all but set. A null, or a missing field or key, gives no value.
+                      description: Key to a CEL expression on source, sources, target and request.userInfo. It wins over all but set. A null, or a missing field or key, gives no value.
                       maxProperties: 64
                       type: object
                     defaults:
@@ -234,11 +242,12 @@ spec:
                       type: array
                     format:
                       default: Map
-                      description: 'How the field holds its entries. Map. KeyValueList: [{key, value}]. StringList: ["key=value"].'
+                      description: 'How the field holds its entries. Map. KeyValueList: [{key, value}]. StringList: ["key=value"]. TaintList: [{key, value, effect}], of entries such as gpu: "true:NoSchedule".'
                       enum:
                       - Map
                       - KeyValueList
                       - StringList
+                      - TaintList
                       type: string
                     from:
                       description: 'Path of a string map on the source, or of a list of {key, value}, of {name, value} or of "key=value". Default: metadata.annotations for `annotations`, else metadata.labels.'
@@ -371,7 +380,7 @@ spec:
                       maxLength: 4096
                       minLength: 1
                       type: string
-                    description: Key to a CEL expression on source, sources and target. It wins over all but set. A null, or a missing field or key, gives no value.
+                    description: Key to a CEL expression on source, sources, target and request.userInfo. It wins over all but set. A null, or a missing field or key, gives no value.
                     maxProperties: 64
                     type: object
                   defaults:
@@ -402,6 +411,14 @@ spec:
                       minLength: 1
                       type: string
                     maxItems: 256
+                    type: array
+                  remove:
+                    description: Whole keys that no target should have. Their removal is delayed and limited like any other. One that a manifest or another rule has stays, as a conflict.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 64
                     type: array
                   rename:
                     description: New names for the selected keys. The first match wins.
@@ -1025,8 +1042,8 @@ spec:
             - targets
             type: object
             x-kubernetes-validations:
-            - message: 'the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute or defaults'
-              rule: ((has(self.labels) && ((has(self.labels.include) && size(self.labels.include) > 0) || (has(self.labels.setFrom) && size(self.labels.setFrom) > 0) || (has(self.labels.set) && size(self.labels.set) > 0) || (has(self.labels.compute) && size(self.labels.compute) > 0) || (has(self.labels.defaults) && size(self.labels.defaults) > 0))) || (has(self.annotations) && ((has(self.annotations.include) && size(self.annotations.include) > 0) || (has(self.annotations.setFrom) && size(self.annotations.setFrom) > 0) || (has(self.annotations.set) && size(self.annotations.set) > 0) || (has(self.annotations.compute) && size(self.annotations.compute) > 0) || (has(self.annotations.defaults) && size(self.annotations.defaults) > 0))) || (has(self.fields) && self.fields.exists(f, (has(f.include) && size(f.include) > 0) || (has(f.setFrom) && size(f.setFrom) > 0) || (has(f.set) && size(f.set) > 0) || (has(f.compute) && size(f.compute) > 0) || (has(f.defaults) && size(f.defaults) > 0))))
+            - message: 'the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute, defaults or remove'
+              rule: ((has(self.labels) && ((has(self.labels.include) && size(self.labels.include) > 0) || (has(self.labels.setFrom) && size(self.labels.setFrom) > 0) || (has(self.labels.set) && size(self.labels.set) > 0) || (has(self.labels.compute) && size(self.labels.compute) > 0) || (has(self.labels.defaults) && size(self.labels.defaults) > 0))) || (has(self.annotations) && ((has(self.annotations.include) && size(self.annotations.include) > 0) || (has(self.annotations.setFrom) && size(self.annotations.setFrom) > 0) || (has(self.annotations.set) && size(self.annotations.set) > 0) || (has(self.annotations.compute) && size(self.annotations.compute) > 0) || (has(self.annotations.defaults) && size(self.annotations.defaults) > 0))) || (has(self.fields) && self.fields.exists(f, (has(f.include) && size(f.include) > 0) || (has(f.setFrom) && size(f.setFrom) > 0) || (has(f.set) && size(f.set) > 0) || (has(f.compute) && size(f.compute) > 0) || (has(f.defaults) && size(f.defaults) > 0)))) || (has(self.labels) && (has(self.labels.remove) && size(self.labels.remove) > 0)) || (has(self.annotations) && (has(self.annotations.remove) && size(self.annotations.remove) > 0))
             - message: source is needed, unless match.by is Self or the rule only has set, compute and defaults
               rule: has(self.source) || (has(self.match) && self.match.by == 'Self') || !(has(self.match) || ((has(self.labels) && ((has(self.labels.include) && size(self.labels.include) > 0) || (has(self.labels.setFrom) && size(self.labels.setFrom) > 0))) || (has(self.annotations) && ((has(self.annotations.include) && size(self.annotations.include) > 0) || (has(self.annotations.setFrom) && size(self.annotations.setFrom) > 0))) || (has(self.fields) && self.fields.exists(f, (has(f.include) && size(f.include) > 0) || (has(f.setFrom) && size(f.setFrom) > 0)))))
             - message: source must be left out when match.by is Self
@@ -1079,6 +1096,7 @@ spec:
                         - SourceGone
                         - TargetUnselected
                         - SourceChanged
+                        - KeyRetired
                         type: string
                       type: array
                     changes:
@@ -1289,6 +1307,7 @@ spec:
                                   - Map
                                   - KeyValueList
                                   - StringList
+                                  - TaintList
                                   type: string
                                 include:
                                   description: As in the mapping.
@@ -1408,6 +1427,7 @@ spec:
                       - SourceGone
                       - TargetUnselected
                       - SourceChanged
+                      - KeyRetired
                       type: string
                     type: array
                   changes:
@@ -1547,6 +1567,7 @@ spec:
                             - Map
                             - KeyValueList
                             - StringList
+                            - TaintList
                             type: string
                           include:
                             description: As in the mapping.

@@ -18,7 +18,7 @@ spec:
     - source: metadata.name
       target: metadata.labels['karpenter.sh/nodepool']
   labels: {from: spec.template.metadata.labels, include: ["example.com/*"]}
-  # The Nodes were born with these labels. Without adopt they would stay Karpenter's, and never change or go.
-  adopt: [karpenter]
+  # The Nodes were born with these labels, from Karpenter or from their kubelet. Without adopt they would never change or go.
+  adopt: [karpenter, kubelet]
   # A DaemonSet deletes its pod from a Node that stops matching it, so a new value on many Nodes waits for approval.
   limits: {changes: "10%"}

@@ -122,7 +122,7 @@ impl Registrant<'_> {
         webhook["reinvocationPolicy"] = json!("IfNeeded");
         // Creates need no condition, for which the server would convert each object first.
         if requests == Requests::Updates {
-            let keys = if level == Level::Default { takes_keys() } else { changes_keys() };
+            let keys = if level == Level::Default { takes_keys() } else { changes_keys() + &changes_template() };
             webhook["matchConditions"] = json!([condition("keys", &keys), self.is_not_ours()]);
         }
         webhook
@@ -197,6 +197,13 @@ fn condition(name: &str, expression: &str) -> Value {
 
 fn changes_keys() -> String {
     ["labels", "annotations"].map(|map| format!("object.metadata.?{map} != oldObject.metadata.?{map}")).join(" || ")
+}
+
+/// To be appended to another condition. Only workloads are sure to have a map there.
+fn changes_template() -> String {
+    let differs = |path| format!("object.?spec.?{path}.?metadata != oldObject.?spec.?{path}.?metadata");
+    let paths = ["template", "jobTemplate.?spec.?template"].map(differs).join(" || ");
+    format!(" || (request.resource.group in ['apps', 'batch'] && ({paths}))")
 }
 
 fn takes_keys() -> String {

@@ -12,7 +12,7 @@ fn read<T: DeserializeOwned + Default>(object: &json::Members, keys: &[&str]) ->
 }
 
 /// A Job without labels shares those of its pod template, to which the server has yet to add `job-name` and
-/// `controller-uid`. Any patch would part the two.
+/// `controller-uid`. Any patch would part the two, unless it leaves the Job without labels again.
 pub fn shares_labels_with_its_pods(job: &str) -> bool {
     let job = json::members(job).unwrap_or_default();
     let own: BTreeMap<String, String> = read(&job, &["metadata", "labels"]);

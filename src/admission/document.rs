@@ -64,11 +64,15 @@ impl Node {
         !members.is_empty()
     }
 
-    /// Applies a merge patch that removes nothing.
+    /// Applies a merge patch.
     pub fn merge(&mut self, patch: &Value) {
-        match patch {
-            Value::Object(members) => members.iter().for_each(|(key, below)| self.at(&[key]).merge(below)),
-            leaf => *self = Self::Leaf(leaf.clone()),
+        let Value::Object(members) = patch else { return *self = Self::Leaf(patch.clone()) };
+        for (key, below) in members {
+            if below.is_null() {
+                self.open().remove(key);
+            } else {
+                self.at(&[key]).merge(below);
+            }
         }
     }
 }
@@ -79,7 +83,7 @@ pub fn has(json: &str, path: &[impl AsRef<str>]) -> bool {
     found.is_some_and(|json| json != "null")
 }
 
-/// The text of `original` after a merge patch that removes nothing.
+/// The text of `original` after a merge patch.
 pub fn merged(original: &RawValue, patch: &Value) -> serde_json::Result<Box<RawValue>> {
     let mut node = Node::Text(original.to_owned());
     node.merge(patch);
@@ -88,32 +92,35 @@ pub fn merged(original: &RawValue, patch: &Value) -> serde_json::Result<Box<RawV
 
 /// One operation of a JSON patch.
 #[derive(Serialize)]
-pub struct Add {
+pub struct PatchOperation {
     op: &'static str,
     path: String,
-    value: Node,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Node>,
 }
 
-impl Add {
+impl PatchOperation {
     pub fn new(pointer: &str, value: Node) -> Self {
-        Self { op: "add", path: pointer.to_owned(), value }
+        Self { op: "add", path: pointer.to_owned(), value: Some(value) }
     }
 }
 
-/// The JSON patch that does to `original` what that merge patch does. The API server takes no other kind.
-pub fn json_patch(original: &str, patch: &Value) -> Vec<Add> {
+/// The JSON patch that does to `original` what that merge patch does, which removes only what is there.
+/// The API server takes no other kind.
+pub fn json_patch(original: &str, patch: &Value) -> Vec<PatchOperation> {
     let mut operations = Vec::new();
     add_members(original, patch, "", &mut operations);
     operations
 }
 
-fn add_members(original: &str, patch: &Value, pointer: &str, operations: &mut Vec<Add>) {
+fn add_members(original: &str, patch: &Value, pointer: &str, operations: &mut Vec<PatchOperation>) {
     let members = json::members(original).unwrap_or_default();
     for (key, value) in patch.as_object().into_iter().flatten() {
         let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
         match members.get(key).filter(|known| value.is_object() && known.get().starts_with('{')) {
             Some(known) => add_members(known.get(), value, &pointer, operations),
-            None => operations.push(Add::new(&pointer, Node::Leaf(value.clone()))),
+            None if value.is_null() => operations.push(PatchOperation { op: "remove", path: pointer, value: None }),
+            None => operations.push(PatchOperation::new(&pointer, Node::Leaf(value.clone()))),
         }
     }
 }

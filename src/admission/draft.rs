@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{document, managed_fields::ManagedFields};
 use crate::{
     cluster::WithMetadata,
-    object::{Path, Snapshot, Str},
+    object::{Path, Snapshot, Str, record},
     plan::Amendment,
     rule::syntax::MAX_ANNOTATION_BYTES,
 };
@@ -56,13 +56,27 @@ impl<'a> Draft<'a> {
 
     /// Gives a label or an annotation the value and the managers that it has on `stored`. Returns whether it could.
     pub fn put_back(&mut self, stored: &Snapshot, map: &Path, key: &Str) -> bool {
-        let Some(value) = stored.metadata_map(map).and_then(|entries| entries.get(key)) else { return false };
+        let record = stored.record(key).filter(|_| key.starts_with(record::PREFIX)).map(Str::from);
+        let Some(value) = record.as_ref().or(stored.metadata_map(map).and_then(|entries| entries.get(key))) else {
+            return false;
+        };
         if map == Path::annotations() {
             let Some(room) = self.annotation_room.checked_sub(key.len() + value.len()) else { return false };
             self.annotation_room = room;
         }
         self.patch["metadata"][map.keys().next_back().unwrap_or_default()][key.as_str()] = json!(value);
         self.managers.restore(&self.stored_managers, map, key);
+        true
+    }
+
+    /// Takes a label or an annotation off `sent`. Returns whether that has it.
+    pub fn remove(&mut self, sent: &Snapshot, map: &Path, key: &str) -> bool {
+        let Some(value) = sent.metadata_map(map).and_then(|entries| entries.get(key)) else { return false };
+        if map == Path::annotations() {
+            self.annotation_room += key.len() + value.len();
+        }
+        self.patch["metadata"][map.keys().next_back().unwrap_or_default()][key] = Value::Null;
+        self.managers.disclaim(map, key);
         true
     }
 

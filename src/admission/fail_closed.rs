@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    document::{Add, Node},
+    document::{Node, PatchOperation},
     namespaces::Namespaces,
     needs::{Action, Need},
 };
@@ -29,8 +29,8 @@ pub const MAX_WEBHOOKS: usize = 64;
 const MAX_CONDITION_BYTES: usize = 8 << 10;
 const SYSTEM_NAMESPACE: &str = "kube-system";
 
-pub fn leave_proof(proof: &str) -> Add {
-    Add::new("/metadata/selfLink", Node::Leaf(json!(proof)))
+pub fn leave_proof(proof: &str) -> PatchOperation {
+    PatchOperation::new("/metadata/selfLink", Node::Leaf(json!(proof)))
 }
 
 /// A binding does not say whether its Pod is critical. So it is refused only by a replica that runs.

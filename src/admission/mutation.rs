@@ -19,6 +19,7 @@ use super::{
 use crate::{
     api::{Operation, Problem, Reason},
     cluster::clock,
+    expression::Variable,
     object::{Path, Projection, Snapshot, Str},
     plan::{Amendment, AmendmentInput, Guarded, KeyStates, Reach, Slot},
     rule::{Kind, Pairing, Rule},
@@ -43,6 +44,10 @@ pub struct Subject {
     /// The server would copy the values of these labels into the object's spec.
     pub reserved_labels: Vec<String>,
     pub field_manager: Option<String>,
+    /// For a create: the JSON of what expressions see of the request.
+    pub request: Option<String>,
+    /// It is a new Job that is to have the labels of its pod template.
+    pub shares_labels: bool,
 }
 
 #[derive(Default)]
@@ -67,6 +72,7 @@ struct Session<'a> {
     /// The rules are known to be as the API server has them.
     are_rules_current: bool,
     now: Instant,
+    request: Option<Snapshot>,
 }
 
 impl Subject {
@@ -75,7 +81,10 @@ impl Subject {
         let mut parties = Vec::new();
         for view in rules.views.values().filter(|view| view.rule().admission.covers(self.operation)) {
             let sets: Vec<_> = view.sets.iter().filter(|set| self.may_be_in(view.rule(), set)).collect();
-            if !sets.is_empty() && !self.is_written_by(view) {
+            if !sets.is_empty()
+                && !self.is_written_by(view)
+                && (!self.shares_labels || has_only_this_chance(view.rule()))
+            {
                 parties.push(Party { view, sets, guarded: Guarded::default() });
             }
         }
@@ -108,8 +117,22 @@ impl Subject {
 
     /// Unless the rules are known to be current, it only puts keys back.
     pub fn mutate(&self, rules: &RuleRegistry, are_rules_current: bool) -> serde_json::Result<Mutation> {
-        Session { subject: self, rules, are_rules_current, now: clock::now() }.run(clock::time_of_day())
+        let request = self.request.as_ref().map(|json| {
+            let mappings = rules.views.values().flat_map(|view| &view.rule().mappings);
+            let mut projection = Projection::default();
+            for formula in mappings.flat_map(|mapping| mapping.compute.values()).filter(|it| it.reads_request) {
+                projection.read_all(formula.paths(&[Variable::Request]));
+            }
+            Snapshot::parse(json, "", "", &projection)
+        });
+        let request = request.transpose()?;
+        Session { subject: self, rules, are_rules_current, now: clock::now(), request }.run(clock::time_of_day())
     }
+}
+
+/// Whether the rule writes something that no later write could give a Job.
+fn has_only_this_chance(rule: &Rule) -> bool {
+    rule.mappings.iter().any(|it| it.footprint.destination.in_pod_template || it.keys_of_request().next().is_some())
 }
 
 /// All that any of them needs of the object.
@@ -134,6 +157,9 @@ impl<'a> Session<'a> {
         let mut object = parse(sent.get())?;
         let mut draft = Draft::new(sent, stored.as_deref(), object.whole.annotation_bytes)?;
 
+        if self.request.is_some() && self.remove_forgeries(&parties, &object, &mut draft) {
+            object = parse(&draft.text()?)?;
+        }
         let stored = stored.as_ref().map(|stored| parse(stored.get())).transpose()?;
         if let Some(stored) = &stored {
             for restored in self.defend(&mut parties, stored, &object.whole) {
@@ -189,6 +215,29 @@ impl<'a> Session<'a> {
         Ok(mutation)
     }
 
+    /// A key of the request never has the value that the creator supplies, even if the rule then cannot write its own.
+    /// Returns whether there was any.
+    fn remove_forgeries(&self, parties: &[Party<'a>], object: &MarkedObject, draft: &mut Draft) -> bool {
+        let mut has_removed = false;
+        for party in parties {
+            let rule = party.view.rule();
+            let keys = rule
+                .mappings
+                .iter()
+                .flat_map(|it| it.keys_of_request().map(|key| (&it.footprint.destination.path, key)));
+            let keys: Vec<_> = keys.collect();
+            let is_selected = || {
+                self.plan(party, object, &KeyStates::default()).is_some_and(|(_, it)| it.pairing != Paired::Unmatched)
+            };
+            if !keys.is_empty() && is_selected() {
+                for (map, key) in keys.into_iter().chain([(Path::annotations(), &rule.id.record_key)]) {
+                    has_removed |= draft.remove(&object.whole, map, key);
+                }
+            }
+        }
+        has_removed
+    }
+
     /// Tells each party which keys it guards, and returns those that come back as they were stored.
     fn defend(&self, parties: &mut [Party<'a>], stored: &MarkedObject, sent: &Snapshot) -> Vec<Restored> {
         let (mut stakes, mut defenders) = (Vec::new(), Vec::new());
@@ -219,6 +268,8 @@ impl<'a> Session<'a> {
             let is_about_it =
                 |problem: &Problem| problem.path.as_ref().is_none_or(|path| *path == **slot.path().text());
             parent.is_some_and(|it| !document::has(self.subject.object.get(), &it.keys().collect::<Vec<_>>()))
+                || set.location.kind != self.subject.kind
+                || !set.knows_schemas()
                 || self.problems(party.view, Reason::WriteFailed).any(is_about_it)
         };
         planned.plan.amendment(&AmendmentInput {
@@ -230,6 +281,7 @@ impl<'a> Session<'a> {
             guarded: &party.guarded,
             reach: self.reach(party.view, set),
             is_by_kubelet: self.subject.is_by_kubelet,
+            may_add_labels: !self.subject.shares_labels,
             reserved_labels: &self.subject.reserved_labels,
             is_field_closed: &is_field_closed,
             annotation_room: draft.annotation_room,
@@ -279,7 +331,7 @@ impl<'a> Session<'a> {
     }
 
     fn plan_in(&self, view: &RuleView, set: &TargetSet, object: &MarkedObject, guarded: &KeyStates) -> Option<Planned> {
-        let mode = Mode::Admission { now: self.now, guarded };
+        let mode = Mode::Admission { now: self.now, guarded, request: self.request.as_ref() };
         let plan = |target| match view.evaluate(set, &target, &self.rules.rivals, mode) {
             Evaluation::Planned(planned) => Some(*planned),
             _ => None,

@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::document::{Add, Node};
+use super::document::{Node, PatchOperation};
 use crate::{
     api::{AnyObject, RuleKind},
     cluster::{Api, Error, MERGE_PATCH, Resource},
@@ -35,8 +35,8 @@ pub fn label(configuration: &str) -> Value {
     json!({LABEL: label_value(configuration)})
 }
 
-pub fn echo(digest: &str) -> Add {
-    Add::new(&format!("/metadata/labels/{}", LABEL.replace('/', "~1")), Node::Leaf(json!(digest)))
+pub fn echo(digest: &str) -> PatchOperation {
+    PatchOperation::new(&format!("/metadata/labels/{}", LABEL.replace('/', "~1")), Node::Leaf(json!(digest)))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,7 +16,7 @@ use super::{
     call::Call,
     catch_up::catch_up,
     defaulting,
-    document::{self, Add, Node},
+    document::{self, Node, PatchOperation},
     draft::Changes,
     fail_closed,
     freshness::Freshness,
@@ -27,7 +27,7 @@ use super::{
 use crate::{
     api::Operation,
     cluster::{Clusters, Error, Resource, WithMetadata, clock, unless},
-    object::{MANAGER_PREFIX, Path, record},
+    object::{MANAGER_PREFIX, record},
     plan::Reach,
     rule::Kind,
     view::RuleRegistry,
@@ -86,7 +86,7 @@ struct Metadata {
 
 #[derive(Default)]
 struct Answer {
-    patch: Vec<Add>,
+    patch: Vec<PatchOperation>,
     warnings: Vec<String>,
     is_refused: bool,
 }
@@ -118,9 +118,7 @@ impl Reviewer {
 
     async fn review(&self, request: Request, proof: Option<String>) -> (Answer, Option<&'static str>) {
         let (is_binding, namespace) = (request.is_binding(), request.namespace.clone().unwrap_or_default());
-        if request.new_object("batch", "Job").is_some_and(defaulting::shares_labels_with_its_pods) {
-            return (Answer::default(), Some("unchanged"));
-        }
+        let proof = proof.filter(|_| !request.shares_labels());
         let (mut answer, failure) =
             self.amend(request, proof.is_some()).await.unwrap_or_else(|error| (Answer::default(), Some(error)));
         let mut result = if answer.patch.is_empty() { "unchanged" } else { "patched" };
@@ -170,7 +168,11 @@ impl Reviewer {
                 mutation = subject.mutate(&rules, doubt.is_none())?;
             }
         }
-        Ok((Answer::new(&sent, mutation, is_binding)?, doubt.filter(|_| is_new)))
+        let mut answer = Answer::new(&sent, mutation, is_binding)?;
+        if subject.shares_labels && !answer.patch.is_empty() {
+            answer.patch.push(PatchOperation::new("/metadata/labels", Node::default()));
+        }
+        Ok((answer, doubt.filter(|_| is_new)))
     }
 
     fn is_own_write(&self, request: &Request) -> bool {
@@ -202,6 +204,8 @@ impl Reviewer {
             is_by_kubelet: false,
             reserved_labels: Vec::new(),
             field_manager: None,
+            request: None,
+            shares_labels: false,
         }))
     }
 }
@@ -217,6 +221,10 @@ impl Request {
 
     fn is_binding(&self) -> bool {
         self.new_object("", "Binding").is_some()
+    }
+
+    fn shares_labels(&self) -> bool {
+        self.new_object("batch", "Job").is_some_and(defaulting::shares_labels_with_its_pods)
     }
 
     fn field_manager(&self) -> Option<&str> {
@@ -236,6 +244,9 @@ impl Request {
         let is_by_kubelet = groups.is_some_and(|groups| groups.iter().any(|group| group == "system:nodes"));
         let field_manager = self.field_manager().map(str::to_owned);
         let reserved_labels = self.new_object("", "Pod").map(defaulting::match_label_keys).unwrap_or_default();
+        let request =
+            (operation == Operation::Create).then(|| json!({"metadata": {}, "userInfo": self.user_info}).to_string());
+        let shares_labels = self.shares_labels();
         // For a Namespace, the request names the object itself.
         let namespace = self.namespace.clone().filter(|name| !name.is_empty() && !self.is_of("", "Namespace"));
         let Some(mut object) = self.object else { return Ok(None) };
@@ -257,6 +268,8 @@ impl Request {
             is_by_kubelet,
             reserved_labels,
             field_manager,
+            request,
+            shares_labels,
         }))
     }
 }
@@ -267,7 +280,10 @@ impl Answer {
         let mut patch = document::json_patch(sent.get(), &patch);
         // The server copies a binding's annotations to its Pod, and from Kubernetes 1.35 its labels, but no managers.
         if let Some(managers) = managers.filter(|_| !is_binding) {
-            patch.push(Add::new("/metadata/managedFields", Node::Text(serde_json::value::to_raw_value(&managers)?)));
+            patch.push(PatchOperation::new(
+                "/metadata/managedFields",
+                Node::Text(serde_json::value::to_raw_value(&managers)?),
+            ));
         }
         let warnings = mutation.restored.iter().take(MAX_WARNINGS).map(warning).collect();
         Ok(Self { patch, warnings, is_refused: false })
@@ -275,7 +291,11 @@ impl Answer {
 }
 
 fn warning(Restored { map, key, rule, is_selecting }: &Restored) -> String {
-    let what = if map == Path::labels() { "label" } else { "annotation" };
+    let what = match &**map.text() {
+        "metadata.labels" => "label",
+        "metadata.annotations" => "annotation",
+        _ => "pod template's key",
+    };
     if *is_selecting {
         format!(
             "metasync put back the {what} {key:?}, by which rule {rule} finds this object; to take it off, remove it alone"

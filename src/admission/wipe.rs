@@ -78,12 +78,17 @@ pub fn defend(stakes: &[Stake], stored: &Snapshot, sent: &Snapshot, field_manage
             let is_as_stored = match protection {
                 _ if selecting.all.contains(&key) => false,
                 Protection::Owned => false,
-                Protection::OnHold => changed.contains(&key),
+                Protection::OnHold | Protection::AsCreated => changed.contains(&key),
                 Protection::Equal => removed.contains(&key) && !may_add,
             };
             if is_as_stored {
                 put_back(key, false);
             }
+        }
+        let record = (Path::annotations().clone(), rule.id.record_key.clone());
+        let mut protections = planned.plan.protected_keys(rule, &set.slots).map(|(.., protection)| protection);
+        if changed.contains(&record) && protections.any(|protection| protection == Protection::AsCreated) {
+            put_back(record, false);
         }
         defence.guarded.push(planned.plan.guarded(rule, &set.slots, stored, |map, key, protection| {
             let key = (map.clone(), key.clone());

@@ -162,11 +162,17 @@ fn spec_schema(kind: RuleKind) -> Value {
     require_paths(&mut spec);
     let steps = ["include", "setFrom", "set", "compute", "defaults"];
     let writes = any_mapping(|mapping| steps.map(|step| filled(&format!("{mapping}.{step}"))).join(" || "));
+    let removes =
+        ["self.labels", "self.annotations"].map(|map| format!("(has({map}) && {})", filled(&format!("{map}.remove"))));
+    let writes = format!("{writes} || {}", removes.join(" || "));
+    if let Some(of_field) = spec["properties"]["fields"]["items"]["properties"].as_object_mut() {
+        of_field.remove("remove");
+    }
     require(
         &mut spec,
         &[],
         &writes,
-        "the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute or defaults",
+        "the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute, defaults or remove",
     );
     require(
         &mut spec,

@@ -137,6 +137,7 @@ pub enum LossCause {
     SourceGone,
     TargetUnselected,
     SourceChanged,
+    KeyRetired,
 }
 
 /// A key that is on hold.

@@ -15,6 +15,7 @@ const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 pub const DEFAULT_REMOVAL_DELAY: &str = "10s";
 pub const DEFAULT_SERVICE_ACCOUNT: &str = "metasync";
+pub const MAX_REMOVED: usize = 64;
 /// Bounds how much `replaceInKeys` can make of a key.
 pub const MAX_REPLACEMENT: usize = 16;
 
@@ -285,13 +286,18 @@ pub struct Mapping {
     /// Key to the path of one value on the source. An absent value is an absent key.
     #[schemars(extend("maxProperties" = 64))]
     pub set_from: Option<BTreeMap<String, PathText>>,
-    /// Key to a CEL expression on source, sources and target. It wins over all but set. A null, or a missing field or
+    /// Key to a CEL expression on source, sources, target and request.userInfo. It wins over all but set. A null, or a missing field or
     /// key, gives no value.
     #[schemars(extend("maxProperties" = 64))]
     pub compute: Option<BTreeMap<String, ExpressionText>>,
     /// Literal entries for keys to which nothing else gives a value, also for want of a source.
     #[schemars(extend("maxProperties" = 256))]
     pub defaults: Option<BTreeMap<String, String>>,
+    /// Whole keys that no target should have. Their removal is delayed and limited like any other. One that a
+    /// manifest or another rule has stays, as a conflict.
+    #[schemars(length(max = MAX_REMOVED), inner(length(min = 1, max = 317)))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -319,7 +325,8 @@ pub struct Rename {
 pub struct Field {
     /// Path on the target, such as spec.tags. No list index; not under metadata, status or spec.selector.
     pub to: PathText,
-    /// How the field holds its entries. Map. KeyValueList: [{key, value}]. StringList: ["key=value"].
+    /// How the field holds its entries. Map. KeyValueList: [{key, value}]. StringList: ["key=value"]. TaintList:
+    /// [{key, value, effect}], of entries such as gpu: "true:NoSchedule".
     #[serde(default)]
     pub format: Format,
     /// For KeyValueList, the name of the key's field. Default: key.
@@ -344,6 +351,7 @@ pub enum Format {
     Map,
     KeyValueList,
     StringList,
+    TaintList,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]

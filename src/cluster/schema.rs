@@ -105,7 +105,7 @@ impl Components<'_> {
     fn describe(&self, root: &Value, field: &Destination) -> Result<FieldSchema, &'static str> {
         let (mut node, mut atomic, mut required_parent) = (root.clone(), None, None);
         for (depth, key) in field.path.keys().enumerate() {
-            if depth > 0 && Constraints::requires_more(&node, &[key]) {
+            if depth > 0 && Constraints::lacking(&node, &[key]).is_some() {
                 required_parent = Some(field.path.prefix(depth));
             }
             node = self.member(&node, key).ok_or("has no such field in its schema; correct fields[].to")?;
@@ -122,11 +122,15 @@ impl Components<'_> {
             Layout::KeyValueList { key_field, value_field } => {
                 node["type"] == "array" && has_string(&items, key_field) && has_string(&items, value_field)
             }
+            Layout::TaintList => {
+                node["type"] == "array" && field.layout.item_fields().iter().all(|it| has_string(&items, it))
+            }
         };
         if !fits {
             return Err(match field.layout {
                 Layout::Map => "has another type here than a map of strings; correct fields[].to or format",
                 Layout::StringList => "has another type here than a list of strings; correct fields[].to or format",
+                Layout::TaintList => "has another type here than a list of taints; correct fields[].to or format",
                 Layout::KeyValueList { .. } => {
                     "has another type here than a list of keys and values; correct fields[].to, format, keyField or valueField"
                 }
@@ -137,6 +141,9 @@ impl Components<'_> {
             atomic.get_or_insert_with(|| field.path.clone());
         }
         let constraints = Constraints::new(&field.layout, &node, &items, required_parent);
-        Ok(FieldSchema { misfit: None, is_granular_map: is_map && atomic.is_none(), atomic, constraints })
+        let lacking = Constraints::lacking(&items, &field.layout.item_fields()).filter(|_| !is_map);
+        let lacking = lacking
+            .map(|name| format!("each element of {} needs {name:.100}, which this format does not write", field.path));
+        Ok(FieldSchema { misfit: None, lacking, is_granular_map: is_map && atomic.is_none(), atomic, constraints })
     }
 }

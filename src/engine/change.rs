@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     api::Action,
     object::{Path, Str},
-    plan::{Decision, Write},
+    plan::{Decision, Verdict, Write},
     scheduler::Cause,
     view::{Paired, Planned, RuleView, TargetSet},
 };
@@ -14,6 +14,8 @@ use crate::{
 pub enum ChangeCause {
     RuleDeleted,
     TargetUnselected,
+    /// The rule lists the key under `remove`.
+    KeyRetired,
     /// The rule no longer writes the key.
     RuleChanged,
     SourceGone,
@@ -51,6 +53,7 @@ impl ChangeEntry {
         let written = || planned.plan.written(&set.slots, write);
         let cause_of = |decision: &Decision| match (decision.change, planned.pairing, cause) {
             (Some(Action::Remove), ..) if is_deleted => ChangeCause::RuleDeleted,
+            (Some(Action::Remove), ..) if decision.verdict == Verdict::Retired => ChangeCause::KeyRetired,
             (Some(Action::Remove), Paired::Unmatched, _) => ChangeCause::TargetUnselected,
             (Some(Action::Remove), ..) if !decision.is_still_written(&set.slots) => ChangeCause::RuleChanged,
             (Some(Action::Remove), Paired::NoSource, _) => ChangeCause::SourceGone,

@@ -93,7 +93,7 @@ impl Outcome {
             class,
             needs_history: plan.needs_history,
             has_rivals: plan.has_rivals,
-            has_keys: plan.decisions.iter().any(Decision::is_owned),
+            has_keys: plan.may_retire || plan.decisions.iter().any(Decision::is_owned),
             is_incomplete: is_incomplete && class != Class::Unmatched,
             is_unknown: planned.may_hide_losses(),
             remarks: (planned.remarks != Remarks::default()).then(|| Arc::new(planned.remarks.clone())),

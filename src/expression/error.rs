@@ -55,3 +55,7 @@ pub enum Stop {
 pub const fn failed(function: &'static str, why: &'static str) -> Stop {
     Stop::Error(EvalError::Failed(function, why))
 }
+
+pub const HAS_NO_FIELDS: Stop =
+    failed("reading a field", "a list or a single value has none; name an element, or use a macro");
+pub const NOT_COMPARABLE: &str = "an optional is never equal to a plain value; use orValue() or hasValue()";

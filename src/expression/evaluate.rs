@@ -4,13 +4,12 @@ use std::{collections::BTreeMap, ptr, rc::Rc};
 
 use super::{
     budget::Budget,
-    error::{EvalError, Stop},
+    error::{EvalError, HAS_NO_FIELDS, Stop, failed},
     fields::{Fields, UNREAD},
     function::Function,
-    lists,
     load::load,
-    operators,
-    tree::{Kind, Macro, Node, Variable},
+    operators, optionals,
+    tree::{Kind, Node, Variable},
     value::{Evaluated, Key, Value, mismatch},
 };
 use crate::object::{Snapshot, Step};
@@ -24,14 +23,16 @@ pub struct Inputs<'a> {
     pub sources: &'a [&'a Snapshot],
     pub key: Option<&'a str>,
     pub value: Option<&'a str>,
+    /// The request that creates the target.
+    pub request: Option<&'a Snapshot>,
 }
 
 pub type Roots = BTreeMap<Variable, Fields>;
 
-struct Evaluator<'a> {
+pub(super) struct Evaluator<'a> {
     inputs: Inputs<'a>,
     roots: &'a Roots,
-    budget: Budget,
+    pub budget: Budget,
     locals: Vec<Evaluated<'a>>,
     sources: Option<Value<'a>>,
     /// Lists and maps that were loaded, so that a loop pays for each once.
@@ -47,17 +48,13 @@ pub fn evaluate<'a>(root: &Node, roots: &'a Roots, inputs: &Inputs<'a>, budget: 
         sources: None,
         loaded: BTreeMap::new(),
     };
-    let result = evaluator.value(root);
+    let result = evaluator.plain(root);
     *budget = evaluator.budget;
     result
 }
 
-fn or_null(result: Evaluated) -> Evaluated {
-    if let Err(Stop::Missing) = result { Ok(Value::Null) } else { result }
-}
-
 /// `||`, `&&`, `exists` and `all`: an operand that is `decisive` outweighs the failures of others, but not a limit.
-fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Stop>>) -> Evaluated<'a> {
+pub(super) fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Stop>>) -> Evaluated<'a> {
     let mut result = Ok(Value::Bool(!decisive));
     for operand in operands {
         match operand {
@@ -71,7 +68,7 @@ fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Stop>>
 }
 
 impl<'a> Evaluator<'a> {
-    fn value(&mut self, node: &Node) -> Evaluated<'a> {
+    pub(super) fn value(&mut self, node: &Node) -> Evaluated<'a> {
         self.budget.steps(1)?;
         match (&node.kind, node.operands.as_slice()) {
             (Kind::Bool(value), _) => Ok(Value::Bool(*value)),
@@ -82,16 +79,13 @@ impl<'a> Evaluator<'a> {
             (Kind::Local(index), _) => self.locals.get(*index).cloned().unwrap_or(Err(Stop::Missing)),
             (Kind::List, items) => self.budget.items(items.len() + 1).and_then(|()| self.list(items)),
             (Kind::Map, entries) => self.map(entries),
-            (Kind::Index, [container, key]) => {
-                let operands = [self.value(container)?, self.value(key)?];
-                self.index(&operands)
+            (Kind::Index | Kind::OptionalIndex | Kind::Has, [container, key]) => {
+                self.select(&node.kind, container, key)
             }
-            (Kind::Optional, [operand]) => or_null(self.value(operand)),
-            (Kind::Has, [operand]) => or_null(self.value(operand)).map(|value| Value::Bool(!value.is_null())),
-            (Kind::OrValue, [operand, other]) => match or_null(self.value(operand)) {
-                Ok(Value::Null) => self.value(other),
-                result => result,
-            },
+            (Kind::Optional, []) => Ok(optionals::of(None)),
+            (Kind::Optional | Kind::HasValue | Kind::OrValue | Kind::Or | Kind::OptMap(_), [operand, rest @ ..]) => {
+                self.optional(&node.kind, operand, rest.first())
+            }
             (Kind::Logic(decisive), operands) => decide(*decisive, operands.iter().map(|node| self.truth(node))),
             (Kind::Conditional, [condition, then, otherwise]) => {
                 self.truth(condition).and_then(|holds| self.value(if holds { then } else { otherwise }))
@@ -99,9 +93,11 @@ impl<'a> Evaluator<'a> {
             // A failure counts only where the variable is used.
             (Kind::Bind, [value, body]) => match self.value(value) {
                 limit @ Err(Stop::Error(EvalError::Limit(_))) => limit,
-                value => self.with(value, |this| this.value(body)),
+                value => self.with([value], |this| this.value(body)),
             },
-            (Kind::Macro(kind), [range, filter @ .., body]) => self.comprehension(*kind, range, filter.first(), body),
+            (&Kind::Macro(kind, variables), [range, filter @ .., body]) => {
+                self.comprehension(kind, variables, range, filter.first(), body)
+            }
             (Kind::Call(function), operands) => self.call(*function, operands),
             (Kind::Search(function, pattern), operands) => {
                 self.values(operands).and_then(|operands| pattern.search(*function, &operands, &mut self.budget))
@@ -110,30 +106,70 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    pub(super) fn plain(&mut self, node: &Node) -> Evaluated<'a> {
+        self.value(node).and_then(optionals::plain)
+    }
+
     fn values(&mut self, nodes: &[Node]) -> Result<Vec<Value<'a>>, Stop> {
         let mut values = Vec::with_capacity(nodes.len());
         for node in nodes {
-            values.push(self.value(node)?);
+            values.push(self.plain(node)?);
         }
         Ok(values)
     }
 
-    fn list(&mut self, items: &[Node]) -> Evaluated<'a> {
-        Ok(Value::List(self.values(items)?.into()))
+    /// `None` if it is to be left out.
+    fn element(&mut self, node: &Node) -> Result<Option<Value<'a>>, Stop> {
+        match (&node.kind, node.operands.first()) {
+            (Kind::IfPresent, Some(operand)) => optionals::inside(self.value(operand)),
+            _ => self.value(node).map(Some),
+        }
     }
 
-    fn truth(&mut self, node: &Node) -> Result<bool, Stop> {
-        match self.value(node)? {
+    fn list(&mut self, items: &[Node]) -> Evaluated<'a> {
+        let mut values = Vec::with_capacity(items.len());
+        for item in items {
+            values.extend(self.element(item)?);
+        }
+        Ok(Value::List(values.into()))
+    }
+
+    pub(super) fn truth(&mut self, node: &Node) -> Result<bool, Stop> {
+        match self.plain(node)? {
             Value::Bool(value) => Ok(value),
             other => Err(mismatch("a condition", &[other])),
         }
     }
 
-    fn with<T>(&mut self, local: Evaluated<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
-        self.locals.push(local);
+    pub(super) fn with<T>(
+        &mut self,
+        locals: impl IntoIterator<Item = Evaluated<'a>>,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = self.locals.len();
+        self.locals.extend(locals);
         let result = body(self);
-        self.locals.pop();
+        self.locals.truncate(outer);
         result
+    }
+
+    fn optional(&mut self, kind: &Kind, operand: &Node, other: Option<&Node>) -> Evaluated<'a> {
+        self.budget.items(1)?;
+        let evaluated = self.value(operand);
+        if let (Kind::Optional, Ok(value)) = (kind, &evaluated) {
+            return Ok(optionals::of(Some(value.clone())));
+        }
+        match (kind, optionals::inside(evaluated)?, other) {
+            (Kind::HasValue, value, _) => Ok(Value::Bool(value.is_some())),
+            (Kind::OrValue, Some(value), _) => Ok(value),
+            (Kind::OrValue, None, Some(other)) => self.value(other),
+            (Kind::Or, None, Some(other)) => optionals::inside(self.value(other)).map(optionals::of),
+            (Kind::OptMap(is_flat), Some(value), Some(body)) => {
+                let result = self.with([Ok(value)], |this| this.value(body));
+                if *is_flat { optionals::inside(result) } else { result.map(Some) }.map(optionals::of)
+            }
+            (_, value, _) => Ok(optionals::of(value)),
+        }
     }
 
     fn variable(&mut self, variable: Variable) -> Evaluated<'a> {
@@ -144,6 +180,7 @@ impl<'a> Evaluator<'a> {
             Variable::Object => Ok(object(self.inputs.object)),
             Variable::Target => Ok(object(self.inputs.target)),
             Variable::Source => Ok(object(self.inputs.source)),
+            Variable::Request => Ok(object(self.inputs.request)),
             Variable::Key => text(self.inputs.key),
             Variable::Value => text(self.inputs.value),
             Variable::Sources => {
@@ -156,21 +193,44 @@ impl<'a> Evaluator<'a> {
     fn map(&mut self, entries: &[Node]) -> Evaluated<'a> {
         self.budget.items(entries.len() + 8)?;
         let mut map = BTreeMap::new();
-        for [key, value] in self.values(entries)?.as_chunks().0 {
-            map.insert(key.key(&mut self.budget)?, value.clone());
+        for [key, value] in entries.as_chunks().0 {
+            let key = self.plain(key)?;
+            if let Some(value) = self.element(value)? {
+                insert(&mut map, key.key(&mut self.budget)?, value)?;
+            }
         }
         Ok(Value::Map(Rc::new(map)))
     }
 
+    /// An index, with or without `?`, or `has`. Whatever is selected from an optional is one too.
+    fn select(&mut self, kind: &Kind, container: &Node, key: &Node) -> Evaluated<'a> {
+        let container = self.value(container);
+        let is_optional = matches!(container, Ok(Value::Optional(_))) || matches!(kind, Kind::OptionalIndex);
+        let found = match optionals::inside(container)? {
+            Some(container) => match self.plain(key).and_then(|key| self.index(&[container, key])) {
+                Err(Stop::Missing) => None,
+                found => Some(found?),
+            },
+            None => None,
+        };
+        match kind {
+            Kind::Has => Ok(Value::Bool(found.is_some())),
+            _ if is_optional => self.budget.items(1).map(|()| optionals::of(found)),
+            _ => found.ok_or(Stop::Missing),
+        }
+    }
+
     fn index(&mut self, operands: &[Value<'a>]) -> Evaluated<'a> {
-        let position = |index: &i64| usize::try_from(*index).or(Err(Stop::Missing));
-        match operands {
-            [Value::Object(object, fields), Value::Text(key)] => self.field(object, fields, &Step::Key(key.clone())),
-            [Value::Object(object, fields), Value::Int(at)] => self.field(object, fields, &Step::Index(position(at)?)),
-            [Value::List(items), Value::Int(index)] => items.get(position(index)?).cloned().ok_or(Stop::Missing),
-            [Value::Map(map), key] => map.get(&key.key(&mut self.budget)?).cloned().ok_or(Stop::Missing),
-            // As for a path, a field of something that has none is missing.
-            [_, Value::Text(_) | Value::Int(_)] => Err(Stop::Missing),
+        let position = |index: i64| usize::try_from(index).or(Err(Stop::Missing));
+        let [container, key] = operands else { return Err(Stop::Missing) };
+        match (container, key.lookup_key(&mut self.budget)?) {
+            (Value::Object(object, fields), Some(Key::Text(key))) => self.field(object, fields, &Step::Key(key)),
+            (Value::Object(object, fields), Some(Key::Int(at))) => {
+                self.field(object, fields, &Step::Index(position(at)?))
+            }
+            (Value::List(items), Some(Key::Int(index))) => items.get(position(index)?).cloned().ok_or(Stop::Missing),
+            (Value::Map(map), key) => key.and_then(|key| map.get(&key).cloned()).ok_or(Stop::Missing),
+            (_, Some(Key::Text(_) | Key::Int(_))) => Err(HAS_NO_FIELDS),
             _ => Err(mismatch("an index", operands)),
         }
     }
@@ -191,39 +251,20 @@ impl<'a> Evaluator<'a> {
     }
 
     fn call(&mut self, function: Function, operands: &[Node]) -> Evaluated<'a> {
-        let operands = self.values(operands)?;
+        let operands = match (function, operands) {
+            (Function::Value, [operand]) => return optionals::value(self.value(operand)),
+            (Function::OptionalOfNonZero, [operand]) => return optionals::of_non_zero(self.value(operand)),
+            (Function::Equal | Function::NotEqual, [a, b]) => vec![self.value(a)?, self.value(b)?],
+            _ => self.values(operands)?,
+        };
         if let (Function::In, [key, map @ Value::Object(..)]) = (function, operands.as_slice()) {
-            return or_null(self.index(&[map.clone(), key.clone()])).map(|value| Value::Bool(!value.is_null()));
+            return optionals::inside(self.index(&[map.clone(), key.clone()]))
+                .map(|value| Value::Bool(value.is_some()));
         }
         operators::apply(function, &operands, &mut self.budget)
     }
+}
 
-    fn comprehension(&mut self, kind: Macro, range: &Node, filter: Option<&Node>, body: &Node) -> Evaluated<'a> {
-        let items: Rc<[Value]> = match self.value(range)? {
-            Value::List(items) => items,
-            Value::Map(map) => self.budget.items(map.len()).map(|()| map.keys().map(Key::value).collect())?,
-            other => return Err(mismatch("a macro", &[other])),
-        };
-        if let Macro::All | Macro::Exists = kind {
-            let truths = items.iter().map(|item| self.with(Ok(item.clone()), |this| this.truth(body)));
-            return decide(kind == Macro::Exists, truths);
-        }
-        let (filter, body) =
-            if let Macro::Filter | Macro::ExistsOne = kind { (Some(body), None) } else { (filter, Some(body)) };
-        let mut results = Vec::new();
-        for item in items.iter() {
-            self.with(Ok(item.clone()), |this| {
-                if filter.map_or(Ok(true), |filter| this.truth(filter))? {
-                    this.budget.items(1)?;
-                    results.push(body.map_or_else(|| Ok(item.clone()), |body| this.value(body))?);
-                }
-                Ok::<_, Stop>(())
-            })?;
-        }
-        match kind {
-            Macro::ExistsOne => Ok(Value::Bool(results.len() == 1)),
-            Macro::SortBy => lists::sort_by(&items, &results, &mut self.budget),
-            _ => Ok(Value::List(results.into())),
-        }
-    }
+pub(super) fn insert<'a>(map: &mut BTreeMap<Key, Value<'a>>, key: Key, value: Value<'a>) -> Result<(), Stop> {
+    map.insert(key, value).map_or(Ok(()), |_| Err(failed("making a map", "it has a key twice")))
 }

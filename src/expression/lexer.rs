@@ -51,10 +51,13 @@ fn token(text: &str) -> Lexed<'_> {
     match (name, rest.starts_with(['\'', '"'])) {
         ("" | "r" | "R", true) => string(rest, !name.is_empty()),
         ("b" | "B", true) => Err("bytes are not supported"),
-        ("", false) => MARKS
-            .iter()
-            .find_map(|mark| Some((Token::Mark(mark), text.strip_prefix(mark)?)))
-            .ok_or("unexpected character"),
+        ("", false) => MARKS.iter().find_map(|mark| Some((Token::Mark(mark), text.strip_prefix(mark)?))).ok_or(
+            if text.starts_with('`') {
+                "quoted field names are not supported; write a['b']"
+            } else {
+                "unexpected character"
+            },
+        ),
         ("in", _) => Ok((Token::Mark("in"), rest)),
         _ => Ok((Token::Name(name), rest)),
     }
@@ -62,8 +65,12 @@ fn token(text: &str) -> Lexed<'_> {
 
 fn number(text: &str) -> Lexed<'_> {
     const INVALID: &str = "the number is out of range";
+    const UNSIGNED: &str = "unsigned integers are not supported";
     if let Some(hex) = text.strip_prefix("0x") {
         let (digits, rest) = split_while(hex, |c| c.is_ascii_hexdigit());
+        if rest.starts_with(['u', 'U']) {
+            return Err(UNSIGNED);
+        }
         return Ok((Token::Int(u64::from_str_radix(digits, 16).or(Err(INVALID))?), rest));
     }
     let digits = |text| split_while(text, |c| c.is_ascii_digit());
@@ -77,7 +84,7 @@ fn number(text: &str) -> Lexed<'_> {
     }
     let number = &text[..text.len() - rest.len()];
     if rest.starts_with(['u', 'U']) {
-        Err("unsigned integers are not supported")
+        Err(UNSIGNED)
     } else if number == whole {
         Ok((Token::Int(number.parse().or(Err(INVALID))?), rest))
     } else {

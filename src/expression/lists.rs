@@ -6,6 +6,7 @@ use super::{
     budget::Budget,
     error::{Stop, failed},
     function::Function as F,
+    optionals,
     value::{Evaluated, Value, mismatch},
 };
 
@@ -15,8 +16,8 @@ pub fn apply<'a>(function: F, items: &[Value<'a>], operands: &[Value<'a>], budge
     let name = function.name();
     Ok(match (function, operands) {
         (F::Size, _) => Value::count(items.len()),
-        (F::First, _) => items.first().cloned().unwrap_or(Value::Null),
-        (F::Last, _) => items.last().cloned().unwrap_or(Value::Null),
+        (F::First, _) => optionals::of(items.first().cloned()),
+        (F::Last, _) => optionals::of(items.last().cloned()),
         (F::Add, [_, List(more)]) => concat(&[items, more], budget)?,
         (F::Reverse, _) => budget.items(items.len()).map(|()| List(items.iter().rev().cloned().collect()))?,
         (F::Slice, [_, Int(start), Int(end)]) => {
@@ -115,9 +116,16 @@ fn join<'a>(items: &[Value<'a>], separator: &str, budget: &mut Budget) -> Evalua
 
 fn sum<'a>(items: &[Value<'a>], budget: &mut Budget) -> Evaluated<'a> {
     budget.steps(items.len())?;
-    let zero = if let Some(Value::Double(_)) = items.first() { Value::Double(0.0) } else { Value::Int(0) };
+    let zero = match items.first() {
+        Some(Value::Double(_)) => Value::Double(0.0),
+        Some(Value::Duration(_)) => Value::Duration(0),
+        _ => Value::Int(0),
+    };
     items.iter().try_fold(zero, |sum, item| match (sum, item) {
         (Value::Int(a), Value::Int(b)) => a.checked_add(*b).map(Value::Int).ok_or(failed("sum", "overflow")),
+        (Value::Duration(a), Value::Duration(b)) => {
+            a.checked_add(*b).map(Value::Duration).ok_or(failed("sum", "overflow"))
+        }
         (Value::Double(a), Value::Double(b)) => Ok(Value::Double(a + b)),
         _ => Err(mismatch("sum", slice::from_ref(item))),
     })

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{
     budget::Budget,
-    error::{Stop, failed},
+    error::{HAS_NO_FIELDS, Stop, failed},
     value::{Evaluated, Key, Value},
 };
 use crate::{
@@ -29,6 +29,9 @@ pub fn load<'a>(snapshot: &Snapshot, path: &Path, budget: &mut Budget) -> Evalua
         budget.items(entries.len())?;
         let shown = entries.iter().filter(|(key, _)| !(annotations && is_hidden(key)));
         return Ok(Value::Map(Rc::new(shown.map(|(k, v)| (Key::Text(k.clone()), Value::Text(v.clone()))).collect())));
+    }
+    if snapshot.has_no_fields_on_the_way(path) {
+        return Err(HAS_NO_FIELDS);
     }
     let Some(json) = snapshot.json(path) else {
         return snapshot.value(path).ok().flatten().map(Value::Text).ok_or(Stop::Missing);

@@ -12,14 +12,19 @@ mod function;
 mod lexer;
 mod lists;
 mod load;
+mod macros;
 mod operators;
+mod optionals;
 mod parser;
 mod pattern;
 mod program;
+mod quantities;
+mod quantity;
 mod reads;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod time;
 mod tree;
 mod value;
 

@@ -4,8 +4,8 @@ use super::{
     budget::Budget,
     error::failed,
     function::Function as F,
-    lists, strings,
-    value::{Evaluated, Value, mismatch, to_double},
+    lists, quantities, strings, time,
+    value::{Evaluated, Value, mismatch, to_double, truncate},
 };
 
 pub fn apply<'a>(function: F, operands: &[Value<'a>], budget: &mut Budget) -> Evaluated<'a> {
@@ -38,9 +38,17 @@ pub fn apply<'a>(function: F, operands: &[Value<'a>], budget: &mut Budget) -> Ev
             })
         }
         (F::In, [item, List(items)]) => Bool(lists::contains(items, item, budget)?),
-        (F::In, [key, Map(map)]) => Bool(map.contains_key(&key.key(budget)?)),
+        (F::In, [key, Map(map)]) => Bool(key.lookup_key(budget)?.is_some_and(|key| map.contains_key(&key))),
         (F::Size, [Map(map)]) => Value::count(map.len()),
-        (F::Value, [same]) if !same.is_null() => same.clone(),
+        (F::Quantity | F::IsQuantity, [Text(text)]) => {
+            budget.items(1).and_then(|()| quantities::read(function, text))?
+        }
+        (_, [Value::Quantity(first), ..]) => {
+            budget.items(1).and_then(|()| quantities::apply(function, **first, operands))?
+        }
+        (F::Timestamp | F::Duration, _) | (_, [Value::Timestamp(_) | Value::Duration(_), ..]) => {
+            time::apply(function, operands, budget)?
+        }
         (F::Int, [same @ Int(_)])
         | (F::Double, [same @ Double(_)])
         | (F::String, [same @ Text(_)])
@@ -63,9 +71,4 @@ pub fn apply<'a>(function: F, operands: &[Value<'a>], budget: &mut Budget) -> Ev
         (_, [List(items), ..]) => lists::apply(function, items, operands, budget)?,
         _ => return Err(mismatch(name, operands)),
     })
-}
-
-#[expect(clippy::cast_possible_truncation, reason = "the range is checked")]
-fn truncate(number: f64) -> Option<i64> {
-    (number.abs() < to_double(i64::MAX)).then_some(number as i64)
 }

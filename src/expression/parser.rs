@@ -1,7 +1,9 @@
 //! Builds the tree, and resolves each variable and function.
 
+use std::ops::RangeInclusive;
+
 use super::{
-    error::{Refusal, refuse},
+    error::{NOT_COMPARABLE, Refusal, refuse},
     function::{FUNCTIONS, Function, Style},
     lexer::{Token, tokens},
     pattern::Pattern,
@@ -14,6 +16,19 @@ const MAX_PATTERNS: usize = 16;
 const PRECEDENCE: [&[&str]; 5] =
     [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
 const NAMESPACES: [&str; 5] = ["cel", "lists", "optional", "sets", "strings"];
+/// Each with how many variables it takes, and how many arguments after those.
+const MACROS: [(&str, Macro, RangeInclusive<usize>, RangeInclusive<usize>); 10] = [
+    ("all", Macro::All, 1..=2, 1..=1),
+    ("exists", Macro::Exists, 1..=2, 1..=1),
+    ("exists_one", Macro::ExistsOne, 1..=2, 1..=1),
+    ("existsOne", Macro::ExistsOne, 1..=2, 1..=1),
+    ("filter", Macro::Filter, 1..=1, 1..=1),
+    ("map", Macro::Map, 1..=1, 1..=2),
+    ("sortBy", Macro::SortBy, 1..=1, 1..=1),
+    ("transformList", Macro::Map, 2..=2, 1..=2),
+    ("transformMap", Macro::TransformMap, 2..=2, 1..=2),
+    ("transformMapEntry", Macro::TransformMapEntry, 2..=2, 1..=2),
+];
 
 type Parsed = Result<Node, Refusal>;
 
@@ -114,28 +129,25 @@ impl<'a> Parser<'a> {
     }
 
     fn members(&mut self, mut node: Node) -> Parsed {
-        let mut optional = false;
         loop {
-            let key = if self.eat("[") {
-                optional |= self.eat("?");
+            let is_bracket = self.eat("[");
+            if !is_bracket && !self.eat(".") {
+                return Ok(node);
+            }
+            let kind = if self.eat("?") { Kind::OptionalIndex } else { Kind::Index };
+            let key = if is_bracket {
                 let key = self.expression()?;
                 self.expect("]")?;
                 key
-            } else if self.eat(".") {
-                optional |= self.eat("?");
+            } else {
                 let (at, name) = (self.at(), self.name()?);
-                if self.eat("(") {
-                    (node, optional) = (self.method(at, name, node)?, false);
+                if matches!(kind, Kind::Index) && self.eat("(") {
+                    node = self.method(at, name, node)?;
                     continue;
                 }
                 leaf(at, Kind::Text(name.into()))?
-            } else {
-                return Ok(node);
             };
-            node = Node::new(node.at, Kind::Index, vec![node, key])?;
-            if optional {
-                node = Node::new(node.at, Kind::Optional, vec![node])?;
-            }
+            node = Node::new(node.at, kind, vec![node, key])?;
         }
     }
 
@@ -159,11 +171,13 @@ impl<'a> Parser<'a> {
     fn sequence(&mut self, close: &'static str) -> Result<Vec<Node>, Refusal> {
         let mut nodes = Vec::new();
         while !self.eat(close) {
-            nodes.push(self.expression()?);
+            let is_optional = close != ")" && self.eat("?");
             if close == "}" {
-                self.expect(":")?;
                 nodes.push(self.expression()?);
+                self.expect(":")?;
             }
+            let node = self.expression()?;
+            nodes.push(if is_optional { Node::new(node.at, Kind::IfPresent, vec![node])? } else { node });
             if !self.eat(",") {
                 self.expect(close)?;
                 break;
@@ -189,12 +203,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The remaining arguments, which see `local`.
-    fn scoped(&mut self, local: &'a str) -> Result<Vec<Node>, Refusal> {
+    /// The remaining arguments, which see `locals`.
+    fn scoped(&mut self, locals: &[&'a str]) -> Result<Vec<Node>, Refusal> {
         self.expect(",")?;
-        self.locals.push(local);
+        let outer = self.locals.len();
+        self.locals.extend(locals);
         let nodes = self.sequence(")");
-        self.locals.pop();
+        self.locals.truncate(outer);
         nodes
     }
 
@@ -203,40 +218,42 @@ impl<'a> Parser<'a> {
             let local = self.name()?;
             self.expect(",")?;
             let mut operands = vec![self.expression()?];
-            operands.extend(self.scoped(local)?);
+            operands.extend(self.scoped(&[local])?);
             return if operands.len() == 2 { Node::new(at, Kind::Bind, operands) } else { miscounted(at, name) };
         }
         let mut operands = self.sequence(")")?;
         match (name, operands.as_slice()) {
-            ("has", [Node { kind: Kind::Index | Kind::Optional, .. }]) => Node::new(at, Kind::Has, operands),
+            ("has", [Node { kind: Kind::Index | Kind::OptionalIndex, .. }]) => {
+                Node::new(at, Kind::Has, operands.remove(0).operands)
+            }
             ("has", _) => refuse(at, "has() takes one field, such as has(object.spec.replicas)"),
-            ("optional.none", []) => leaf(at, Kind::Null),
-            ("optional.of" | "dyn", [_]) => Ok(operands.remove(0)),
+            ("optional.none", []) | ("optional.of", [_]) => Node::new(at, Kind::Optional, operands),
+            ("dyn", [_]) => Ok(operands.remove(0)),
             _ => self.function(at, name, Style::Global, operands),
         }
     }
 
     fn method(&mut self, at: usize, name: &str, receiver: Node) -> Parsed {
         let mut operands = vec![receiver];
-        let kind = match name {
-            "all" => Some(Macro::All),
-            "exists" => Some(Macro::Exists),
-            "exists_one" | "existsOne" => Some(Macro::ExistsOne),
-            "filter" => Some(Macro::Filter),
-            "map" => Some(Macro::Map),
-            "sortBy" => Some(Macro::SortBy),
-            _ => None,
-        };
-        if let Some(kind) = kind {
+        if matches!(name, "optMap" | "optFlatMap") {
             let local = self.name()?;
-            if kind != Macro::Map && matches!(&self.tokens[..], [.., (_, Token::Mark(",")), (_, Token::Name(_)), _]) {
-                return refuse(at, format!("{name} takes one variable; for a map m, write m.{name}(k, ... m[k] ...)"));
+            operands.extend(self.scoped(&[local])?);
+            let kind = Kind::OptMap(name == "optFlatMap");
+            return if operands.len() == 2 { Node::new(at, kind, operands) } else { miscounted(at, name) };
+        }
+        if let Some((_, kind, variables, bodies)) = MACROS.iter().find(|(known, ..)| *known == name) {
+            let mut locals = vec![self.name()?];
+            let has_second = matches!(&self.tokens[..], [.., (_, Token::Mark(",")), (_, Token::Name(_)), _]);
+            if has_second && variables.contains(&2) {
+                self.expect(",")?;
+                locals.push(self.name()?);
             }
-            operands.extend(self.scoped(local)?);
-            return match (kind, operands.len()) {
-                (_, 2) | (Macro::Map, 3) => Node::new(at, Kind::Macro(kind), operands),
-                _ => miscounted(at, name),
-            };
+            if matches!(locals[..], [first, second] if first == second) {
+                return refuse(at, format!("the two variables of {name} need different names"));
+            }
+            operands.extend(self.scoped(&locals)?);
+            let fits = variables.contains(&locals.len()) && bodies.contains(&(operands.len() - 1));
+            return if fits { Node::new(at, Kind::Macro(*kind, locals.len()), operands) } else { miscounted(at, name) };
         }
         // Before its arguments, which for a macro would seem to have unknown variables.
         if !matches!(name, "hasValue" | "orValue" | "or") && FUNCTIONS.iter().all(|(it, ..)| it.name() != name) {
@@ -244,8 +261,9 @@ impl<'a> Parser<'a> {
         }
         operands.extend(self.sequence(")")?);
         match (name, operands.len()) {
-            ("hasValue", 1) => Node::new(at, Kind::Has, operands),
-            ("orValue" | "or", 2) => Node::new(at, Kind::OrValue, operands),
+            ("hasValue", 1) => Node::new(at, Kind::HasValue, operands),
+            ("orValue", 2) => Node::new(at, Kind::OrValue, operands),
+            ("or", 2) => Node::new(at, Kind::Or, operands),
             ("hasValue" | "orValue" | "or", _) => miscounted(at, name),
             _ => self.function(at, name, Style::Method, operands),
         }
@@ -262,6 +280,11 @@ impl<'a> Parser<'a> {
         let Some(&(function, ..)) = named.find(|(.., count)| count.contains(&operands.len())) else {
             return miscounted(at, name);
         };
+        if let (Function::Equal | Function::NotEqual, [a, b]) = (function, operands.as_slice())
+            && ((a.is_optional() && b.is_literal()) || (a.is_literal() && b.is_optional()))
+        {
+            return refuse(at, NOT_COMPARABLE);
+        }
         if !matches!(function, Function::Matches | Function::Find | Function::FindAll) {
             return Node::new(at, Kind::Call(function), operands);
         }

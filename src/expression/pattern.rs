@@ -15,6 +15,8 @@ use super::{
 
 const MAX_BYTES: usize = 512 << 10;
 const MAX_UNICODE_CLASSES: usize = 8;
+/// Folding the case of a wide class takes milliseconds. It counts as so much memory, which bounds their number.
+const FOLDED_CLASS_BYTES: usize = 128 << 10;
 const TOO_LARGE: &str = "the regular expression passes the size limit of 512 KiB when compiled";
 
 #[derive(Debug)]
@@ -22,23 +24,22 @@ pub struct Pattern {
     regex: PikeVM,
     /// At worst, a search visits so many states for each byte.
     states: usize,
+    folded_classes: usize,
 }
 
 impl Pattern {
     pub fn compile(text: &str) -> Result<Self, &'static str> {
-        let (text, ignores_case) = translate(text)?;
-        // Folding the case of a wide Unicode class takes milliseconds.
-        let config = syntax::Config::new().unicode(!ignores_case).utf8(!ignores_case).nest_limit(24);
+        let (text, folded_classes) = translate(text)?;
+        let config = syntax::Config::new().nest_limit(24);
         let tree = syntax::parse_with(&text, &config).or(Err("the regular expression is not valid"))?;
-        let config = NFA::config().nfa_size_limit(Some(MAX_BYTES)).utf8(!ignores_case);
-        let config = config.which_captures(WhichCaptures::Implicit);
+        let config = NFA::config().nfa_size_limit(Some(MAX_BYTES)).which_captures(WhichCaptures::Implicit);
         let automaton = NFA::compiler().configure(config).build_from_hir(&tree).or(Err(TOO_LARGE))?;
         let states = automaton.states().iter().filter(|state| !is_within_character(state)).count();
-        Ok(Self { regex: PikeVM::new_from_nfa(automaton).or(Err(TOO_LARGE))?, states })
+        Ok(Self { regex: PikeVM::new_from_nfa(automaton).or(Err(TOO_LARGE))?, states, folded_classes })
     }
 
     pub fn bytes(&self) -> usize {
-        size_of::<NFA>() + 1024 + self.regex.get_nfa().memory_usage()
+        size_of::<NFA>() + 1024 + self.regex.get_nfa().memory_usage() + self.folded_classes * FOLDED_CLASS_BYTES
     }
 
     pub fn search<'a>(&self, function: Function, operands: &[Value<'a>], budget: &mut Budget) -> Evaluated<'a> {
@@ -86,60 +87,112 @@ fn is_within_character(state: &State) -> bool {
 }
 
 /// Spells out what RE2 reads differently: `\d`, `\w`, `\s` and `\b` are ASCII, and classes have no set operations.
-/// Also tells whether any part ignores case.
-fn translate(text: &str) -> Result<(String, bool), &'static str> {
-    let (mut chars, mut out, mut ignores_case, mut classes) = (text.chars(), String::new(), false, 0);
-    // Where the members of the open class begin in `out`.
-    let mut class = None;
+/// Also counts the members of classes that may be wide, if any part ignores case.
+fn translate(text: &str) -> Result<(String, usize), &'static str> {
+    let (mut chars, mut out, mut ignores_case) = (text.chars(), String::new(), false);
+    let (mut unicode_classes, mut wide) = (0, 0);
+    let mut class: Option<Class> = None;
     while let Some(c) = chars.next() {
-        match (c, class) {
-            ('[', None) => class = Some(out.len() + 1 + usize::from(chars.as_str().starts_with('^'))),
-            ('[', Some(_)) if chars.as_str().starts_with(':') && chars.as_str().contains(":]") => {
-                let (name, rest) = chars.as_str().split_once(":]").unwrap_or_default();
-                out.extend(["[", name, ":]"]);
-                chars = rest.chars();
-                continue;
+        let rest = chars.as_str();
+        match (c, &mut class) {
+            ('[', None) => {
+                class = Some(Class::Empty);
+                out.push(c);
+                out.extend(rest.starts_with('^').then(|| chars.next()).flatten());
             }
-            (']', Some(start)) if start < out.len() => class = None,
-            ('[' | '&' | '~', Some(_)) => out.push('\\'),
-            ('-', Some(_)) if out.ends_with('-') => out.push('\\'),
-            _ => {}
-        }
-        if c == '('
-            && let Some(rest) = chars.as_str().strip_prefix('?')
-        {
-            for flag in rest.chars().take_while(|c| c.is_ascii_alphabetic() || *c == '-') {
-                ignores_case |= flag == 'i';
-                if matches!(flag, 'u' | 'x' | 'R') {
-                    return Err("a regular expression can have only the flags i, m, s and U");
+            ('(', None) if let Some(flags) = rest.strip_prefix('?') => {
+                for flag in flags.chars().take_while(|c| c.is_ascii_alphabetic() || *c == '-') {
+                    ignores_case |= flag == 'i';
+                    if matches!(flag, 'u' | 'x' | 'R') {
+                        return Err("a regular expression can have only the flags i, m, s and U");
+                    }
+                }
+                out.push(c);
+            }
+            ('\\', class) => {
+                let is_set = rest.starts_with(['d', 'D', 'w', 'W', 's', 'S', 'p', 'P']);
+                unicode_classes += usize::from(rest.starts_with(['p', 'P']));
+                wide += usize::from(class.is_some() && rest.starts_with(['D', 'W', 'S', 'x', 'u', 'U']));
+                chars = translate_escape(rest, &mut out).chars();
+                if let Some(state) = class {
+                    *state = if is_set { Class::AfterSet } else { state.after_character() };
                 }
             }
-        }
-        if c != '\\' {
-            out.push(c);
-            continue;
-        }
-        match chars.next() {
-            Some('d') => out.push_str("[0-9]"),
-            Some('D') => out.push_str("[^0-9]"),
-            Some('w') => out.push_str("[[:word:]]"),
-            Some('W') => out.push_str("[[:^word:]]"),
-            Some('s') => out.push_str(r"[\t\n\f\r ]"),
-            Some('S') => out.push_str(r"[^\t\n\f\r ]"),
-            Some('b') => out.push_str(r"(?-u:\b)"),
-            Some('B') => out.push_str(r"(?-u:\B)"),
-            Some(plain @ ('<' | '>')) => out.push(plain),
-            Some('Q') => {
-                let (quoted, rest) = chars.as_str().split_once(r"\E").unwrap_or((chars.as_str(), ""));
-                out.push_str(&regex::escape(quoted));
-                chars = rest.chars();
-            }
-            other => {
-                classes += usize::from(matches!(other, Some('p' | 'P')));
+            (_, None) => out.push(c),
+            (']', Some(state)) if *state != Class::Empty => {
+                class = None;
                 out.push(c);
-                out.extend(other);
+            }
+            ('[', Some(state)) if let Some((name, after)) = rest.split_once(":]").filter(|_| rest.starts_with(':')) => {
+                wide += usize::from(name.starts_with(":^"));
+                out.extend(["[", name, ":]"]);
+                (*state, chars) = (Class::AfterSet, after.chars());
+            }
+            ('-', Some(state @ Class::AfterCharacter)) if !rest.starts_with(']') => {
+                *state = Class::InRange;
+                out.push(c);
+            }
+            (_, Some(state)) => {
+                wide += usize::from(*state == Class::InRange && c > '\u{fff}');
+                *state = state.after_character();
+                out.extend(matches!(c, '[' | ']' | '&' | '~' | '-').then_some('\\'));
+                out.push(c);
             }
         }
     }
-    if classes > MAX_UNICODE_CLASSES { Err(TOO_LARGE) } else { Ok((out, ignores_case)) }
+    let folded = if ignores_case { wide + unicode_classes } else { 0 };
+    let fits = unicode_classes <= MAX_UNICODE_CLASSES && folded * FOLDED_CLASS_BYTES <= MAX_BYTES;
+    if fits { Ok((out, folded)) } else { Err(TOO_LARGE) }
+}
+
+/// How far an open class has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Empty,
+    /// A `-` now makes a range.
+    AfterCharacter,
+    InRange,
+    AfterSet,
+}
+
+impl Class {
+    fn after_character(self) -> Self {
+        if self == Self::InRange { Self::AfterSet } else { Self::AfterCharacter }
+    }
+}
+
+/// `text` follows a backslash. Returns what follows the escape.
+fn translate_escape<'a>(text: &'a str, out: &mut String) -> &'a str {
+    let mut chars = text.chars();
+    match chars.next() {
+        Some('d') => out.push_str("[0-9]"),
+        Some('D') => out.push_str("[^0-9]"),
+        Some('w') => out.push_str("[0-9A-Za-z_]"),
+        Some('W') => out.push_str("[^0-9A-Za-z_]"),
+        Some('s') => out.push_str(r"[\t\n\f\r ]"),
+        Some('S') => out.push_str(r"[^\t\n\f\r ]"),
+        Some('b') => out.push_str(r"(?-u:\b)"),
+        Some('B') => out.push_str(r"(?-u:\B)"),
+        Some(plain @ ('<' | '>')) => out.push(plain),
+        Some('Q') => {
+            let (quoted, rest) = chars.as_str().split_once(r"\E").unwrap_or((chars.as_str(), ""));
+            out.push_str(&regex::escape(quoted));
+            return rest;
+        }
+        other => {
+            let rest = chars.as_str();
+            let length = match other {
+                Some('p' | 'P' | 'x') if rest.starts_with('{') => rest.find('}').map_or(0, |end| end + 1),
+                Some('p' | 'P') => 1,
+                Some('x') => 2,
+                _ => 0,
+            };
+            let (argument, rest) = rest.split_at_checked(length).unwrap_or(("", rest));
+            out.push('\\');
+            out.extend(other);
+            out.push_str(argument);
+            return rest;
+        }
+    }
+    chars.as_str()
 }

@@ -34,6 +34,11 @@ impl Place {
         self.steps.is_empty() || self.in_metadata().is_some_and(<[_]>::is_empty)
     }
 
+    /// An object and its metadata are known to be there without a read.
+    fn is_surely_there(&self) -> bool {
+        self.lists > 0 || self.is_whole()
+    }
+
     fn is_metadata_map(&self) -> bool {
         matches!(self.in_metadata(), Some([map]) if is_key(map, "labels") || is_key(map, "annotations"))
     }
@@ -53,6 +58,11 @@ impl Place {
 
 fn is_key(step: &Step, name: &str) -> bool {
     step.key().is_some_and(|key| &**key == name)
+}
+
+/// `null`, or `optional.none()`.
+fn is_nothing(node: &Node) -> bool {
+    matches!(node.kind, Kind::Null | Kind::Optional) && node.operands.is_empty()
 }
 
 #[derive(Default)]
@@ -95,8 +105,13 @@ impl Reader {
 
     /// Reads the places that `passes` does not hold for, and returns the others.
     fn keep(&mut self, node: &Node, passes: impl Fn(&Place) -> bool) -> Result<Places, Refusal> {
-        let (kept, read): (Places, Places) = self.visit(node)?.into_iter().partition(passes);
-        read.iter().try_for_each(|place| self.read(node.at, place))?;
+        let places = self.visit(node)?;
+        self.keep_among(node.at, places, passes)
+    }
+
+    fn keep_among(&mut self, at: usize, places: Places, passes: impl Fn(&Place) -> bool) -> Result<Places, Refusal> {
+        let (kept, read): (Places, Places) = places.into_iter().partition(passes);
+        read.iter().try_for_each(|place| self.read(at, place))?;
         Ok(kept)
     }
 
@@ -108,9 +123,9 @@ impl Reader {
         nodes.iter().try_for_each(|node| self.consume(node)).map(|()| Places::new())
     }
 
-    /// For a test of whether there is a value. An object and its metadata are known to be there without a read.
+    /// For a test of whether there is a value.
     fn probe(&mut self, node: &Node) -> Result<Places, Refusal> {
-        self.keep(node, |place| place.lists > 0 || place.is_whole())
+        self.keep(node, Place::is_surely_there)
     }
 
     fn in_list(&mut self, places: Places) -> Places {
@@ -148,22 +163,29 @@ impl Reader {
                 let places = items.iter().map(|item| self.visit(item)).collect::<Result<Vec<_>, _>>()?;
                 self.in_list(places.concat())
             }
-            (Kind::Index, [container, key]) => self.index(container, key)?,
+            (Kind::Index | Kind::OptionalIndex, [container, key]) => self.index(container, key)?,
+            (Kind::Has, [container, key]) => {
+                let places = self.index(container, key)?;
+                self.keep_among(node.at, places, Place::is_surely_there).map(|_| Places::new())?
+            }
             (Kind::Optional, [operand]) => self.visit(operand)?,
-            (Kind::Has, [operand]) => self.probe(operand).map(|_| Places::new())?,
-            (Kind::OrValue, [operand, other]) => [self.probe(operand)?, self.visit(other)?].concat(),
+            (Kind::IfPresent, [operand]) => self.probe(operand)?,
+            (Kind::HasValue, [operand]) => self.probe(operand).map(|_| Places::new())?,
+            (Kind::OrValue | Kind::Or, [operand, other]) => [self.probe(operand)?, self.visit(other)?].concat(),
             (Kind::Conditional, [condition, then, otherwise]) => {
                 self.consume(condition)?;
                 [self.visit(then)?, self.visit(otherwise)?].concat()
             }
-            (Kind::Bind, [value, body]) => {
-                let places = self.visit(value)?;
+            (Kind::Bind | Kind::OptMap(_), [value, body]) => {
+                let places = if matches!(node.kind, Kind::Bind) { self.visit(value)? } else { self.probe(value)? };
                 self.locals.push(places);
                 let places = self.visit(body)?;
                 self.locals.pop();
                 places
             }
-            (Kind::Macro(kind), [range, filter @ .., body]) => self.comprehension(*kind, range, filter, body)?,
+            (&Kind::Macro(kind, variables), [range, filter @ .., body]) => {
+                self.comprehension(kind, variables, range, filter, body)?
+            }
             (Kind::Call(function), operands) => self.call(*function, operands)?,
             (_, operands) => self.consume_all(operands)?,
         })
@@ -182,16 +204,25 @@ impl Reader {
         Ok(places)
     }
 
-    fn comprehension(&mut self, kind: Macro, range: &Node, filter: &[Node], body: &Node) -> Result<Places, Refusal> {
+    fn comprehension(
+        &mut self,
+        kind: Macro,
+        variables: usize,
+        range: &Node,
+        filter: &[Node],
+        body: &Node,
+    ) -> Result<Places, Refusal> {
         let elements = self.elements(range)?;
+        let outer = self.locals.len();
+        self.locals.resize(outer + variables - 1, Places::new());
         self.locals.push(elements.clone());
         self.consume_all(filter)?;
         let places = match kind {
             Macro::Map => self.visit(body)?,
             Macro::Filter | Macro::SortBy => self.consume(body).map(|()| elements)?,
-            Macro::All | Macro::Exists | Macro::ExistsOne => self.consume(body).map(|()| Places::new())?,
+            _ => self.consume(body).map(|()| Places::new())?,
         };
-        self.locals.pop();
+        self.locals.truncate(outer);
         Ok(self.in_list(places))
     }
 
@@ -203,10 +234,12 @@ impl Reader {
             (F::First | F::Last, [list]) => self.elements(list),
             (F::Slice | F::Reverse, [list, rest @ ..]) => self.consume_all(rest).and_then(|_| self.list(list)),
             (F::Add, [left, right]) => Ok([self.list(left)?, self.list(right)?].concat()),
-            (
-                F::Equal | F::NotEqual,
-                [Node { kind: Kind::Null, .. }, other] | [other, Node { kind: Kind::Null, .. }],
-            ) => self.probe(other).map(|_| Places::new()),
+            (F::Equal | F::NotEqual, [nothing, other]) if is_nothing(nothing) => {
+                self.probe(other).map(|_| Places::new())
+            }
+            (F::Equal | F::NotEqual, [other, nothing]) if is_nothing(nothing) => {
+                self.probe(other).map(|_| Places::new())
+            }
             // Any other field could be a list, whose elements `in` has to see.
             (F::In, [key, map]) if let Some(step) = key.step() => {
                 for mut place in self.keep(map, |place| place.lists == 0 && place.is_metadata_map())? {

@@ -116,8 +116,20 @@ pub fn display(value: &Value) -> Option<String> {
     match value {
         Value::Bool(value) => Some(value.to_string()),
         Value::Int(number) => Some(number.to_string()),
+        Value::Double(number) if number.is_infinite() => Some(if *number < 0.0 { "-Inf" } else { "+Inf" }.into()),
         Value::Double(number) => Some(number.to_string()),
         _ => None,
+    }
+}
+
+/// What `%s` gives for anything but a list.
+fn formatted(value: &Value) -> Option<String> {
+    match value {
+        Value::Text(text) => Some(text.to_string()),
+        Value::Double(number) if number.is_infinite() => {
+            Some(if *number < 0.0 { "-Infinity" } else { "Infinity" }.into())
+        }
+        _ => display(value),
     }
 }
 
@@ -146,20 +158,19 @@ fn format<'a>(template: &str, arguments: &[Value<'a>], budget: &mut Budget) -> E
         let sign = |number: &i64| if *number < 0 { "-" } else { "" };
         let part = match (verb, argument) {
             (_, Value::Null) => return Err(Stop::Missing),
-            ("s", Value::Text(text)) => text.to_string(),
             ("s", Value::List(items)) => {
                 budget.bytes(items.iter().map(|item| item.bytes() + 32).sum())?;
-                let text =
-                    |item: &Value| if let Value::Text(text) = item { Some(text.to_string()) } else { display(item) };
-                format!("[{}]", items.iter().map(text).collect::<Option<Vec<_>>>().ok_or(invalid)?.join(", "))
+                format!("[{}]", items.iter().map(formatted).collect::<Option<Vec<_>>>().ok_or(invalid)?.join(", "))
             }
-            ("s", _) | ("d", Value::Int(_)) => display(argument).ok_or(invalid)?,
+            ("s", _) | ("d", Value::Int(_)) => formatted(argument).ok_or(invalid)?,
+            ("d" | "f", Value::Double(number)) if !number.is_finite() => formatted(argument).ok_or(invalid)?,
             ("f", Value::Double(number)) => budget.steps(200).map(|()| format!("{number:.precision$}"))?,
             ("f", Value::Int(number)) => budget.steps(200).map(|()| format!("{:.precision$}", to_double(*number)))?,
             ("x", Value::Int(number)) => format!("{}{:x}", sign(number), number.unsigned_abs()),
             ("X", Value::Int(number)) => format!("{}{:X}", sign(number), number.unsigned_abs()),
             ("o", Value::Int(number)) => format!("{}{:o}", sign(number), number.unsigned_abs()),
             ("b", Value::Int(number)) => format!("{}{:b}", sign(number), number.unsigned_abs()),
+            ("e", _) => return Err(failed("format", "%e is not supported")),
             _ => return Err(invalid),
         };
         budget.bytes(part.len())?;

@@ -18,6 +18,7 @@ pub enum Variable {
     Sources,
     Key,
     Value,
+    Request,
 }
 
 impl Variable {
@@ -29,6 +30,7 @@ impl Variable {
             Self::Sources => "sources",
             Self::Key => "key",
             Self::Value => "value",
+            Self::Request => "request",
         }
     }
 }
@@ -41,6 +43,8 @@ pub enum Macro {
     Filter,
     Map,
     SortBy,
+    TransformMap,
+    TransformMapEntry,
 }
 
 /// What a node does. The comments list its operands.
@@ -57,21 +61,30 @@ pub enum Kind {
     List,
     /// Keys and values in turn.
     Map,
+    /// An element or a map's value that is written with `?`, and is left out if it is an empty optional.
+    IfPresent,
     /// The container and the key. A field is a constant key.
     Index,
-    /// Makes `null` of an operand that is missing.
-    Optional,
-    /// Whether the operand has a value.
+    /// The same with `?`.
+    OptionalIndex,
+    /// The same operands, for `has`.
     Has,
+    /// The value, if it has one.
+    Optional,
+    HasValue,
     /// An operand, and what stands in if it has no value.
     OrValue,
+    /// The same, as an optional.
+    Or,
+    /// An optional, and the body. It is `optFlatMap` if true.
+    OptMap(bool),
     /// `||` if true, `&&` if false: the value that decides.
     Logic(bool),
     Conditional,
     /// The variable's value, and the body.
     Bind,
-    /// The range and the body. `map` may have a filter between them.
-    Macro(Macro),
+    /// The range and the body, and for some a filter between them. It has so many variables.
+    Macro(Macro, usize),
     Call(Function),
     /// The text, and for `findAll` perhaps a limit.
     Search(Function, Box<Pattern>),
@@ -104,6 +117,21 @@ impl Node {
             Kind::Int(index) => usize::try_from(*index).ok().map(Step::Index),
             _ => None,
         }
+    }
+
+    /// Whether it is sure to be an optional.
+    pub fn is_optional(&self) -> bool {
+        match (&self.kind, self.operands.first()) {
+            (Kind::Index, Some(container)) => container.is_optional(),
+            (Kind::Call(function), _) => {
+                matches!(function, Function::First | Function::Last | Function::OptionalOfNonZero)
+            }
+            (kind, _) => matches!(kind, Kind::OptionalIndex | Kind::Optional | Kind::Or | Kind::OptMap(_)),
+        }
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self.kind, Kind::Null | Kind::Bool(_) | Kind::Int(_) | Kind::Double(_) | Kind::Text(_))
     }
 
     /// The memory that it takes, besides its own place among its parent's operands.

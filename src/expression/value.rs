@@ -2,10 +2,13 @@
 
 use std::{cmp::Ordering, collections::BTreeMap, rc::Rc};
 
+use k8s_openapi::jiff::civil::DateTime;
+
 use super::{
     budget::Budget,
-    error::{EvalError, Stop},
+    error::{EvalError, NOT_COMPARABLE, Stop, failed},
     fields::Fields,
+    quantity::Quantity,
 };
 use crate::object::{Snapshot, Str};
 
@@ -15,12 +18,17 @@ pub type Evaluated<'a> = Result<Value<'a>, Stop>;
 
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
-    /// Also an optional without a value. An optional with a value is that value.
     Null,
     Bool(bool),
     Int(i64),
     Double(f64),
     Text(Str),
+    Quantity(Rc<Quantity>),
+    /// In UTC.
+    Timestamp(DateTime),
+    /// In nanoseconds.
+    Duration(i64),
+    Optional(Option<Rc<Value<'a>>>),
     List(Rc<[Value<'a>]>),
     Map(Rc<BTreeMap<Key, Value<'a>>>),
     /// An object, or a part of one, on the way to a field that is read.
@@ -57,6 +65,11 @@ pub fn to_double(number: i64) -> f64 {
     number as f64
 }
 
+#[expect(clippy::cast_possible_truncation, reason = "the range is checked")]
+pub fn truncate(number: f64) -> Option<i64> {
+    (number.abs() < to_double(i64::MAX)).then_some(number as i64)
+}
+
 impl Value<'_> {
     pub fn text(text: &str, budget: &mut Budget) -> Result<Self, Stop> {
         budget.bytes(text.len() + 16)?;
@@ -78,6 +91,10 @@ impl Value<'_> {
             Self::Int(_) => "an integer",
             Self::Double(_) => "a double",
             Self::Text(_) => "a string",
+            Self::Quantity(_) => "a quantity",
+            Self::Timestamp(_) => "a timestamp",
+            Self::Duration(_) => "a duration",
+            Self::Optional(_) => "an optional",
             Self::List(_) => "a list",
             Self::Map(_) | Self::Object(..) => "a map",
         }
@@ -93,10 +110,19 @@ impl Value<'_> {
         }
     }
 
+    /// The same for a lookup, in which a whole double finds the integer. `None` if no map can have it.
+    pub fn lookup_key(&self, budget: &mut Budget) -> Result<Option<Key>, Stop> {
+        match self {
+            Self::Double(number) => Ok(truncate(*number).filter(|_| number.fract() == 0.0).map(Key::Int)),
+            _ => self.key(budget).map(Some),
+        }
+    }
+
     pub fn order(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => Some(a.cmp(b)),
-            (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
+            (Self::Int(a), Self::Int(b)) | (Self::Duration(a), Self::Duration(b)) => Some(a.cmp(b)),
+            (Self::Timestamp(a), Self::Timestamp(b)) => Some(a.cmp(b)),
             (Self::Int(a), Self::Double(b)) => to_double(*a).partial_cmp(b),
             (Self::Double(a), Self::Int(b)) => a.partial_cmp(&to_double(*b)),
             (Self::Double(a), Self::Double(b)) => a.partial_cmp(b),
@@ -119,6 +145,10 @@ impl Value<'_> {
         budget.scan(self.bytes().min(other.bytes()))?;
         match (self, other) {
             (Self::Null, Self::Null) => {}
+            (Self::Quantity(a), Self::Quantity(b)) => return Ok(a == b),
+            (Self::Optional(Some(a)), Self::Optional(Some(b))) => return a.equals_within(b, depth, budget),
+            (Self::Optional(a), Self::Optional(b)) => return Ok(a.is_none() && b.is_none()),
+            (Self::Optional(_), _) | (_, Self::Optional(_)) => return Err(failed("a comparison", NOT_COMPARABLE)),
             (Self::List(a), Self::List(b)) if a.len() == b.len() => {
                 for (a, b) in a.iter().zip(b.iter()) {
                     if !a.equals_within(b, depth, budget)? {

@@ -3,26 +3,26 @@
 use super::{cause::may_be_accident, decide::FEW_TARGETS, hold::Held};
 use crate::{
     api::{APPROVE, Action, Hold, LossCause, RuleObject},
-    rule::{Limit, Limits},
+    rule::{Limit, Rule},
 };
 
 const MAX_NAMED_KEYS: usize = 3;
 
 /// For the `Ready` condition.
-pub fn describe_hold(object: &RuleObject, limits: Limits, hold: &Hold) -> String {
+pub fn describe_hold(object: &RuleObject, rule: &Rule, hold: &Hold) -> String {
     let (held, name) = (Held::of(hold), object.name());
-    let rule = object.namespace().map_or(format!("csync/{name}"), |namespace| format!("sync/{name} -n {namespace}"));
+    let title = object.namespace().map_or(format!("csync/{name}"), |namespace| format!("sync/{name} -n {namespace}"));
     let undo = if object.is_deleted() { "" } else { "undo the cause, or " };
-    let approve = format!("{undo}run metasync approve {rule}, or annotate the rule with {APPROVE}={}", hold.id);
-    match why_by_default(limits, &held) {
+    let approve = format!("{undo}run metasync approve {title}, or annotate the rule with {APPROVE}={}", hold.id);
+    match why_by_default(rule, &held) {
         Some(why) => format!("{} are held{}, because {why}; {approve}; {TURN_OFF}", held.targets, named_keys(hold)),
         None => format!("{} would pass spec.limits, and are held{}; {approve}", held.targets, after(&held.causes)),
     }
 }
 
 /// For `plan` and a dry run.
-pub fn describe_forecast(limits: Limits, held: &Held) -> String {
-    match why_by_default(limits, held) {
+pub fn describe_forecast(rule: &Rule, held: &Held) -> String {
+    match why_by_default(rule, held) {
         Some(why) => format!("{} would be held for approval, because {why}; {TURN_OFF}", held.targets),
         None => format!("{} pass spec.limits, and would be held for approval", held.targets),
     }
@@ -31,11 +31,12 @@ pub fn describe_forecast(limits: Limits, held: &Held) -> String {
 const TURN_OFF: &str = "spec.limits.removals: unlimited turns this check off";
 
 /// `None` if a limit that the rule sets holds them.
-fn why_by_default(limits: Limits, held: &Held) -> Option<String> {
-    if limits.removals != Limit::Default || !held.passed.removals {
+fn why_by_default(rule: &Rule, held: &Held) -> Option<String> {
+    if rule.limits.removals != Limit::Default || !held.passed.removals {
         return None;
     }
     Some(match held.causes.iter().find(|cause| may_be_accident(**cause)) {
+        Some(LossCause::RuleEdited) if rule.retires_keys() => "the rule is new or was edited".to_owned(),
         Some(cause) => words(*cause).to_owned(),
         None => format!(
             "more than {FEW_TARGETS} targets, and more than a quarter of the rule's, would lose keys within ten minutes{}",
@@ -52,6 +53,7 @@ fn words(cause: LossCause) -> &'static str {
         LossCause::SourceGone => "a source is gone",
         LossCause::TargetUnselected => "targets no longer match",
         LossCause::SourceChanged => "a source has changed",
+        LossCause::KeyRetired => "targets have keys that the rule lists under remove",
     }
 }
 

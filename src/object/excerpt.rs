@@ -17,7 +17,7 @@ use super::{
     declared, intern, json,
     managers::{self, ManagedFields},
     record,
-    snapshot::{LONG_VALUE, OWN_KEY, OWNERS, Owner, digest},
+    snapshot::{LONG_VALUE, MISSTEP, OWN_KEY, OWNERS, Owner, digest},
 };
 
 /// The parts of an object's JSON that a snapshot is made of, still as text.
@@ -72,7 +72,11 @@ impl<'a> Excerpt<'a> {
             let value = match &**path.text() {
                 "apiVersion" => serde_json::Value::from(api_version).to_string().into(),
                 "kind" => serde_json::Value::from(kind).to_string().into(),
-                _ => json::descend_among(&root, path, &mut parsed)?,
+                _ => {
+                    parsed.has_misstep = false;
+                    let found = json::descend_among(&root, path, &mut parsed);
+                    found.or(parsed.has_misstep.then_some(MISSTEP.into()))?
+                }
             };
             Some((path, value))
         });

@@ -30,12 +30,15 @@ pub fn descend<'a>(root: &Members<'a>, path: &Path) -> Option<Cow<'a, str>> {
 pub(super) struct Parsed<'a> {
     maps: BTreeMap<usize, Option<Members<'a>>>,
     lists: BTreeMap<usize, Option<Vec<&'a RawValue>>>,
+    /// A step has asked a list for a field, or a single value for anything.
+    pub has_misstep: bool,
 }
 
 impl<'a> Parsed<'a> {
     fn below(&mut self, node: &'a RawValue, step: &Step) -> Vec<&'a RawValue> {
         const LARGE: usize = 4096;
         let (json, mut passing) = (node.get(), Self::default());
+        self.has_misstep |= !json.starts_with(['{', 'n']) && (step.key().is_some() || !json.starts_with('['));
         let kept = if json.len() > LARGE { self } else { &mut passing };
         if let Step::Key(key) = step {
             let map = kept.maps.entry(json.as_ptr().addr()).or_insert_with(|| members(json));
@@ -62,6 +65,15 @@ pub(super) fn descend_among<'a>(root: &Members<'a>, path: &Path, parsed: &mut Pa
 
 /// The entries of a map, or of a list of `{key, value}`, `{name, value}` or `"key=value"`. A nested value is `None`.
 pub fn entries(json: &str) -> Option<Vec<(Str, Option<Str>)>> {
+    entries_of(json, false)
+}
+
+/// The same, but an item with an `effect` has the value `value:effect`.
+pub fn taints(json: &str) -> Option<Vec<(Str, Option<Str>)>> {
+    entries_of(json, true)
+}
+
+fn entries_of(json: &str, with_effects: bool) -> Option<Vec<(Str, Option<Str>)>> {
     let entry = |key: Str, value: &RawValue| Some((key, scalar(value.get()).transpose()?.ok()));
     if let Some(members) = members(json) {
         return Some(members.into_iter().filter_map(|(key, value)| entry(key.into(), value)).collect());
@@ -77,7 +89,11 @@ pub fn entries(json: &str) -> Option<Vec<(Str, Option<Str>)>> {
         let item = members(item.get())?;
         let Some(key) = item.get("key").or(item.get("name")).and_then(|key| scalar(key.get()).ok()?) else { continue };
         has_keys = true;
+        let text = |field| item.get(field).and_then(|value| scalar(value.get()).ok()?);
         match item.get("value") {
+            _ if let Some(effect) = text("effect").filter(|_| with_effects) => {
+                entries.push((key, Some(format!("{}:{effect}", text("value").unwrap_or_default()).into())));
+            }
             Some(value) => entries.extend(entry(key, value)),
             // The server leaves out an empty value.
             None => entries.extend((!item.contains_key("valueFrom")).then(|| (key, Some(Str::default())))),

@@ -43,10 +43,12 @@ pub fn names(recorded: &str, object: &str) -> bool {
 /// The digests of the objects that a key has come through, its origin first. Empty for a literal.
 pub type Trail = Vec<Str>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OwnedValue {
     pub value: Str,
     pub trail: Trail,
+    /// The digest of the uid of the trail's only object. It tells that from a later object of its name.
+    pub origin_uid: Option<Str>,
     /// The rule no longer wants the key, and any other rule may take it over.
     pub offered: bool,
     pub found: Option<Arc<Found>>,
@@ -79,6 +81,9 @@ pub struct Record {
     /// The digest of the name of the Secret whose metadata the values depend on. Another may lead to the same object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Str>,
+    /// By path and key, the values that the target alone would not tell.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<Str, BTreeMap<Str, Str>>,
     /// The position of each key in `held`, sorted by path and key. The text may have them in any order.
     #[serde(skip)]
     index: OnceLock<Vec<(usize, usize)>>,
@@ -92,6 +97,8 @@ pub struct RecordedKeys {
     pub keys: Vec<Str>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub via: Trail,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin_uid: Option<Str>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub offered: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -123,9 +130,9 @@ impl Record {
     pub fn new(object: &str, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<Self> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &(path, key, owned) in all_owned {
-            groups.entry((path, &owned.trail, owned.offered)).or_default().push((key, owned));
+            groups.entry((path, &owned.trail, &owned.origin_uid, owned.offered)).or_default().push((key, owned));
         }
-        let held = groups.into_iter().map(|((path, via, offered), mut keys)| {
+        let held = groups.into_iter().map(|((path, via, origin_uid, offered), mut keys)| {
             keys.sort_by_key(|(key, _)| *key);
             let found = || keys.iter().filter_map(|&(key, owned)| Some((key.clone(), owned.found.as_ref()?)));
             let unowned = keys.iter().filter(|(_, owned)| owned.is_unmanaged);
@@ -133,6 +140,7 @@ impl Record {
                 path: path.clone(),
                 keys: keys.iter().map(|&(key, _)| key.clone()).collect(),
                 via: via.clone(),
+                origin_uid: origin_uid.clone(),
                 offered,
                 found: found().map(|(key, found)| (key, found.digest.clone())).collect(),
                 found_from: found().filter_map(|(key, found)| Some((key, found.from.clone()?))).collect(),
@@ -146,6 +154,7 @@ impl Record {
             object: object.to_owned(),
             held: held.collect(),
             through: None,
+            values: BTreeMap::new(),
             index: OnceLock::new(),
         };
         (!all_owned.is_empty()).then_some(record)
@@ -177,6 +186,10 @@ impl Record {
     /// Whether these (path, key, value) entries are those that the record was written with.
     pub fn is_of<'a>(&self, entries: impl Iterator<Item = (&'a str, &'a str, &'a str)>) -> bool {
         self.hash == format!("{:016x}", applied_hash(entries))
+    }
+
+    pub fn value(&self, path: &str, key: &str) -> Option<&Str> {
+        self.values.get(path)?.get(key)
     }
 
     pub fn find(&self, path: &str, key: &str) -> Option<&RecordedKeys> {
@@ -223,9 +236,10 @@ mod tests {
             trail: vec!["0123456789abcdef".into()],
             offered: false,
             found: None,
-            is_unmanaged: false,
+            ..OwnedValue::default()
         };
-        let literal = OwnedValue { value: "2".into(), trail: vec![], offered: true, found: None, is_unmanaged: false };
+        let literal =
+            OwnedValue { value: "2".into(), trail: vec![], offered: true, found: None, ..OwnedValue::default() };
         let (labels, annotations, a, b) =
             ("metadata.labels".into(), "metadata.annotations".into(), "a".into(), "b".into());
         let object = "apps/Deployment/shop/api";
@@ -242,7 +256,7 @@ mod tests {
             trail: vec!["s".into()],
             offered: false,
             found: Some(found.clone().into()),
-            is_unmanaged: false,
+            ..OwnedValue::default()
         };
         let text = Record::new("o", &[(&"p".into(), &"a".into(), &owned)]).unwrap().text();
         assert!(text.ends_with(r#""keys":["a"],"via":["s"],"found":{"a":"d"},"foundFrom":{"a":"spec.zone"}}]}"#));

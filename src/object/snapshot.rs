@@ -19,6 +19,10 @@ pub(super) const LONG_VALUE: usize = 256;
 /// readable record has this character, since JSON escapes it.
 pub(super) const OWN_KEY: &str = "\0";
 
+/// Stands in the body for a path that asks a list for a field. That is a mistake, and not an absent value. No server
+/// spells JSON like this.
+pub(super) const MISSTEP: &str = "[ null ]";
+
 /// What to keep of an object, beyond what every snapshot has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Projection {
@@ -68,7 +72,7 @@ impl Projection {
 
     /// Whether two snapshots differ at any of its paths.
     pub fn differs(&self, a: &Snapshot, b: &Snapshot) -> bool {
-        self.values.iter().any(|path| a.json(path) != b.json(path))
+        self.values.iter().any(|path| a.body.get(path.text()) != b.body.get(path.text()))
     }
 
     pub fn needs_body(&self) -> bool {
@@ -150,7 +154,15 @@ impl Snapshot {
 
     /// The JSON text at a projected path.
     pub fn json(&self, path: &Path) -> Option<&str> {
-        self.body.get(path.text()).map(|json| &**json)
+        self.body.get(path.text()).map(|json| &**json).filter(|json| *json != MISSTEP)
+    }
+
+    /// Whether the path asks a list for a field, or a single value for anything.
+    pub fn has_no_fields_on_the_way(&self, path: &Path) -> bool {
+        if path.steps().len() > 3 && self.metadata_map(&path.prefix(2)).is_some() {
+            return matches!(self.value(&path.prefix(3)), Ok(Some(_)));
+        }
+        self.body.get(path.text()).is_some_and(|json| *json == MISSTEP)
     }
 
     /// The labels or the annotations, if `path` is either.
@@ -199,7 +211,7 @@ impl Snapshot {
         let ordinary = |(key, _): &(&Str, &Str)| !key.starts_with(record::PREFIX);
         match self.metadata_map(path).zip(other.metadata_map(path)) {
             Some((ours, theirs)) => !ours.iter().filter(ordinary).eq(theirs.iter().filter(ordinary)),
-            None if self.json(path).is_some() => self.json(path) != other.json(path),
+            None if self.body.get(path.text()) != other.body.get(path.text()) => true,
             None => self.value(path) != other.value(path),
         }
     }

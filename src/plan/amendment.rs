@@ -7,11 +7,10 @@ use super::{
     checked_keys::{is_restricted_for_kubelets, may_be_refused},
     edit::{Edit, KeyEdit, put},
     layout::RecordState,
-    rollout::Approval,
 };
 use crate::{
     object::{GroupKind, Path, Snapshot, Str, record::OwnedValue, same_value},
-    rule::Rule,
+    rule::{Layout, Rule},
 };
 
 /// What an amendment may write.
@@ -37,6 +36,7 @@ pub struct AmendmentInput<'a> {
     pub guarded: &'a Guarded,
     pub reach: Reach,
     pub is_by_kubelet: bool,
+    pub may_add_labels: bool,
     /// Not to be added.
     pub reserved_labels: &'a [String],
     /// Whether anything beyond the plan speaks against writing this field.
@@ -111,10 +111,13 @@ impl AmendmentInput<'_> {
             changes.clone().filter_map(|decision| Some((&*decision.key, &*decision.owned_after.as_ref()?.value)));
         let added = changes.filter(|decision| decision.owned_after.is_some() && decision.current.is_none()).count();
         self.reach == Reach::Everything
-            // Using up an approval would remove its annotation.
-            && (!slot.destination.needs_approval || Approval::of(self.target) == Approval::Always)
             && slot.schema.constraints.allow(&slot.destination.layout, entries + added, written)
             && !(self.is_field_closed)(slot)
+    }
+
+    /// Without its keys, a pod template would restart the pods, and then wait for approval to do so again.
+    fn may_put_back(&self, slot: &Slot) -> bool {
+        slot.destination.in_pod_template && slot.destination.layout == Layout::Map && !(self.is_field_closed)(slot)
     }
 
     /// Whether the key may get a value that the stored object does not have from the rule.
@@ -131,6 +134,7 @@ impl AmendmentInput<'_> {
         };
         let is_label = slot.path() == Path::labels();
         is_within_reach
+            && (self.may_add_labels || !is_label)
             && !may_be_refused(self.kind, &decision.key, value)
             && !(slot.destination.in_pod_template && may_be_refused(&GroupKind::new("v1", "Pod"), &decision.key, value))
             && !(is_label
@@ -153,7 +157,7 @@ impl Amendment {
                 self.adds_keys = true;
                 owned
             }
-            (Some(_), Some(guarded)) if is_metadata => guarded,
+            (Some(_), Some(guarded)) if is_metadata || input.may_put_back(slot) => guarded,
             (None, _) if is_metadata => return unwritten(None),
             // An edit that cannot be undone here must not go on record as the rule's own value.
             _ => return unwritten(guarded.or(decision.owned_before.as_ref())),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{PlanInput, Slot, claims::Claims, slot::Contents};
+use super::{PlanInput, Slot, claims::Claims, contents::Contents};
 use crate::{
     object::{Path, Snapshot, Str},
     rule::Layout,

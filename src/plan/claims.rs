@@ -3,7 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{PlanInput, Rival, Slot, declared::declarer, key_states::KeyState, slot::Contents};
+use super::{
+    PlanInput, Rival, Slot,
+    contents::Contents,
+    declared::{declarer, takes_declared_keys},
+    key_states::KeyState,
+};
 use crate::object::{
     Claim, Manager, Path, Record, Snapshot, Str,
     record::{self, RecordedKeys, Trail, Unusable, value_digest},
@@ -81,7 +86,7 @@ impl<'a> Claims<'a> {
         self.managers_of(&self.input.rule.id.text)
     }
 
-    fn our_record(&self) -> Option<&Record> {
+    pub fn our_record(&self) -> Option<&Record> {
         self.record.as_ref()?.as_ref().ok()
     }
 
@@ -108,6 +113,12 @@ impl<'a> Claims<'a> {
 
     pub fn recorded(&self, slot: &Slot, key: &str) -> Option<&RecordedKeys> {
         self.our_record()?.find(slot.path().text(), key)
+    }
+
+    /// The values that the record has, and after them those that are remembered.
+    pub fn known_values(&self, slot: &'a Slot) -> impl Iterator<Item = (&Str, &Str)> {
+        let recorded = self.our_record().and_then(|record| record.values.get(slot.path().text()));
+        recorded.into_iter().flatten().chain(self.input.key_states.retained_values(slot.path().text()))
     }
 
     pub fn trail(&self, slot: &Slot, key: &Str) -> Option<&Trail> {
@@ -137,7 +148,8 @@ impl<'a> Claims<'a> {
 
         claimants.is_managed =
             per_key && owners.iter().any(|manager| manager.rule_id() == Some(&self.input.rule.id.text));
-        let is_recorded = claimants.recorded.is_some() && (!per_key || self.trusts_record(&owners, is_wanted));
+        let is_recorded = claimants.recorded.is_some()
+            && (!per_key || slot.is_of_request(key) || self.trusts_record(&owners, is_wanted));
         let is_remembered = self.input.key_states.get(slot.path().text(), key).is_some_and(KeyState::is_ours);
         claimants.ours = (claimants.is_managed || is_recorded || is_remembered) && (is_wanted || slot.ever_wrote(key));
         owners.retain(|manager| manager.rule_id() != Some(&self.input.rule.id.text));
@@ -154,7 +166,11 @@ impl<'a> Claims<'a> {
             let id = &*rival.rule.id.text;
             let recorded = record.as_ref().and_then(|record| record.find(slot.path().text(), key));
             let is_managed = per_key && owners.iter().any(|manager| manager.rule_id() == Some(id));
-            if !(is_managed || recorded.is_some()) || !rival.may_own(self.input.target, slot.path(), key) {
+            let value = record.as_ref().and_then(|record| record.value(slot.path().text(), key));
+            if !(is_managed || recorded.is_some())
+                || value.is_some_and(|value| contents.is_other_taint(key, value))
+                || !rival.may_own(self.input.target, slot.path(), key)
+            {
                 continue;
             }
             let digest = recorded.and_then(|it| it.unowned.get(key)).filter(|_| !is_managed);
@@ -193,7 +209,8 @@ impl<'a> Claims<'a> {
                 .iter()
                 .all(|manager| if manager.applies { !slot.is_unmanaged_by(rule) } else { is_named(manager) });
         if claimants.applier.is_none() && current.is_some() && !claimants.is_adoptable && slot.schema.is_granular_map {
-            claimants.applier = declarer(self.input, &slot.claim(key), &owners);
+            claimants.applier =
+                declarer(self.input, &slot.claim(key), &owners).filter(|it| !takes_declared_keys(rule, it));
             claimants.is_declared = claimants.applier.is_some();
             claimants.has_no_manager &= !claimants.is_declared;
         }

@@ -39,6 +39,8 @@ pub enum Wait {
     Approval,
     /// Approved once, like a removal that is nearly due or a loss that is on hold.
     Companion,
+    /// A key of `remove` waits until the target has the keys that rules want there.
+    Replacement,
 }
 
 /// A removal or a change that counts against the rule's limits.
@@ -98,6 +100,39 @@ pub enum Verdict {
     Released,
     /// Unwanted, and left on the target because it was there before the rule.
     LeftAsFound,
+    /// It got its value when the target was created.
+    AsCreated,
+    /// `remove` lists it.
+    Retired,
+    /// The same, but it stays for someone.
+    Stays {
+        keeper: Keeper,
+        is_reported: bool,
+    },
+}
+
+/// Why a key of `remove` stays.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Keeper {
+    Rule(Str),
+    /// The manager that applies or declares it.
+    Manifest(Str),
+    Controller,
+    /// The rule reads it on this very object.
+    Itself,
+}
+
+impl fmt::Display for Keeper {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Rule(id) => write!(f, "rule {id} writes it; take it out of that rule"),
+            Self::Manifest(manager) => {
+                write!(f, "a manifest has it, applied by {manager}; take it out of that manifest")
+            }
+            Self::Controller => f.write_str("the object's controller may select by it; take it out of the template"),
+            Self::Itself => f.write_str("this rule reads it on this object; use a second rule"),
+        }
+    }
 }
 
 /// What keeps a rule from its value.
@@ -165,6 +200,9 @@ impl fmt::Display for Verdict {
             Self::Kept => f.write_str("kept as it is, because the source cannot be read"),
             Self::KeptWithoutSource => f.write_str("kept as it is, because the target has no source"),
             Self::Unwanted => f.write_str("no longer wanted"),
+            Self::AsCreated => f.write_str("set when the object was created, and kept as it is"),
+            Self::Retired => f.write_str("listed under remove"),
+            Self::Stays { keeper, .. } => write!(f, "listed under remove, but stays: {keeper}"),
             Self::Returning => f.write_str("the source has it from this object, and a key never returns"),
             Self::Released => f.write_str("no longer wanted, and left in place for others"),
             Self::LeftAsFound => {
@@ -215,7 +253,9 @@ impl Decision {
 
     pub fn problem(&self) -> Option<Note> {
         let (reason, message) = match (&self.verdict, self.pending) {
-            (Verdict::Conflict(_), _) => (Reason::Conflict, self.verdict.to_string()),
+            (Verdict::Conflict(_) | Verdict::Stays { is_reported: true, .. }, _) => {
+                (Reason::Conflict, self.verdict.to_string())
+            }
             (Verdict::Ambiguous, _) => (Reason::AmbiguousSource, self.verdict.to_string()),
             (Verdict::Invalid(_), _) => (Reason::InvalidEntry, self.verdict.to_string()),
             (_, Some((_, Wait::Approval))) => (

@@ -51,7 +51,13 @@ impl<'a> Edit<'a> {
             return None;
         }
         let owned = self.keys.iter().filter_map(|key| Some((&key.decision.path, &key.decision.key, key.owned?)));
-        self.layout.record_of(&owned.collect::<Vec<_>>())
+        let mut record = self.layout.record_of(&owned.collect::<Vec<_>>())?;
+        for KeyEdit { decision: Decision { slot, path, key, .. }, owned, .. } in &self.keys {
+            if let Some(owned) = owned.filter(|_| self.slots[*slot].records_value(key)) {
+                record.values.entry(path.clone()).or_default().insert(key.clone(), owned.value.clone());
+            }
+        }
+        Some(record.text())
     }
 
     /// Without the record.

@@ -3,21 +3,21 @@
 use super::{
     Located, PlanInput, TargetMatch,
     claims::Claims,
+    contents::Contents,
     matching::Matching,
-    slot::Contents,
     want::{Want, Wants},
 };
 use crate::{
     object::same_value,
     rule::{
-        Origin,
+        Layout, Origin,
         syntax::{self, MAX_ANNOTATION_BYTES},
     },
 };
 
 /// Generous bounds on the record's size: once, for each group of keys, and for each step of a trail.
 const RECORD_OVERHEAD: usize = 128;
-const GROUP_OVERHEAD: usize = 64;
+const GROUP_OVERHEAD: usize = 96;
 const STEP_SIZE: usize = 19;
 /// Beyond the names, for the digest of a found or unowned key, and for a found key's origin.
 const FOUND_OVERHEAD: usize = 22;
@@ -35,6 +35,11 @@ pub(super) fn refuse_unwritable(input: &PlanInput, contents: &[Contents], claims
             if input.target.kind.is("", "ConfigMap")
                 && !slot.destination.is_metadata()
                 && let Err(why) = syntax::config_map_key(key)
+            {
+                *want = Want::Invalid(why.into());
+            } else if input.target.kind.is("", "Node")
+                && slot.destination.layout == Layout::TaintList
+                && let Err(why) = syntax::node_taint(key, value)
             {
                 *want = Want::Invalid(why.into());
             } else if contents.is_repeated(key) {
@@ -81,7 +86,9 @@ fn record_size(input: &PlanInput, wants: &[Wants]) -> usize {
             _ => key.len() + 3,
         });
         let digests = wants.keys().filter(|_| slot.is_unmanaged_by(input.rule)).map(|key| key.len() + FOUND_OVERHEAD);
-        3 * group + keys.chain(digests).sum::<usize>()
+        let recorded = wants.iter().filter(|(key, _)| slot.records_value(key));
+        let values = recorded.map(|(key, want)| group + key.len() + 2 * want.text_bytes());
+        3 * group + keys.chain(digests).chain(values).sum::<usize>()
     });
     RECORD_OVERHEAD + names.map(str::len).iter().sum::<usize>() + slots.sum::<usize>()
 }

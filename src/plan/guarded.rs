@@ -3,7 +3,7 @@
 //! An update is planned twice. The plan of the stored object says which keys to guard. The plan of the new object
 //! remembers those, as the operator remembers a key during its delay, and so puts them back.
 
-use super::{Decision, KeyStates, Plan, Slot, key_states::KeyState, layout::RecordState};
+use super::{Decision, KeyStates, Plan, Slot, Verdict, key_states::KeyState, layout::RecordState};
 use crate::{
     object::{Path, Snapshot, Str, record::OwnedValue},
     rule::{Limit, Rule},
@@ -14,6 +14,8 @@ pub enum Protection {
     Owned,
     /// Owned, and its new value may be waiting for approval. No writer may bring that, or any other.
     OnHold,
+    /// Owned since the target was created. No writer may change it, or the record of it.
+    AsCreated,
     /// Someone else has set the wanted value. Only its removal is undone.
     Equal,
 }
@@ -83,6 +85,7 @@ impl Plan {
 
     fn protection<'a>(&'a self, rule: &Rule, decision: &'a Decision) -> Option<(Protection, &'a OwnedValue)> {
         match (&decision.owned_before, &decision.owned_after, self.key_states.get(&decision.path, &decision.key)) {
+            (_, Some(owned), _) if decision.verdict == Verdict::AsCreated => Some((Protection::AsCreated, owned)),
             (Some(before), Some(_), _) => {
                 // Only the leader knows whether a limit has been passed, so a change that may wait counts as waiting.
                 let has_limit = decision.falls_back || rule.limits.changes != Limit::Unlimited;

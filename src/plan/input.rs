@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{Intent, KeyStates, Located, Loss, Rival, Rivals, Slot, SourceGroup};
 use crate::{
-    object::Path,
+    object::{Path, Snapshot},
     rule::{Evaluations, Rule, Scope},
 };
 
@@ -56,6 +56,8 @@ pub struct PlanInput<'a> {
     pub is_allowed: &'a dyn Fn(&Loss) -> bool,
     /// The target has yet to be stored. No key is removed, and no owned value changes.
     pub is_admission: bool,
+    /// The request that is creating the target.
+    pub request: Option<&'a Snapshot>,
     /// `None` decides as if every delay had run out, for a preview.
     pub now: Option<Instant>,
 }

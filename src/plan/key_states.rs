@@ -124,6 +124,13 @@ impl KeyStates {
         self.0.shrink_to_fit();
     }
 
+    pub(super) fn retained_values<'a>(&'a self, path: &'a Str) -> impl Iterator<Item = (&'a Str, &'a Str)> {
+        self.0.iter().filter_map(move |((at, key), key_state)| match key_state {
+            KeyState::Retained { owned, .. } if at == path => Some((key, &owned.value)),
+            _ => None,
+        })
+    }
+
     pub(super) fn owned_keys<'a>(&'a self, path: &'a Str) -> impl Iterator<Item = &'a Str> {
         let owned = self.0.iter().filter(move |((at, _), key_state)| at == path && key_state.is_ours());
         owned.map(|((_, key), _)| key)

@@ -1,4 +1,4 @@
-use super::{PlanInput, claims::Claims, slot::Contents};
+use super::{PlanInput, claims::Claims, contents::Contents};
 use crate::object::{
     Record, Str,
     record::{OwnedValue, Unusable, names, value_digest},
@@ -45,10 +45,10 @@ impl TargetLayout {
         Self { contents, object_name, record, through }
     }
 
-    /// The text of the record for these (path, key, value) entries, if there are any.
-    pub(super) fn record_of(&self, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<String> {
+    /// The record for these (path, key, value) entries, if there are any.
+    pub(super) fn record_of(&self, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<Record> {
         let mut record = Record::new(&self.object_name, all_owned)?;
         record.through.clone_from(&self.through);
-        Some(record.text())
+        Some(record)
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! | File | Answers |
 //! |---|---|
-//! | `slot` | What is in each map or list that the rule writes? |
+//! | `slot`, `contents` | Which maps and lists does the rule write, and what is in them? `taints` picks among a key's taints. |
 //! | `sources` | Which objects is it paired with? `memo` has what follows from those alone. |
 //! | `wants` | What does the rule want of each key? `trails` keeps it from going round in a circle. |
 //! | `claims` | Who owns each key now? `declared` adds those who have it in a manifest. |
@@ -21,6 +21,7 @@ mod bare;
 mod checked_keys;
 mod claims;
 mod constraints;
+mod contents;
 mod decision;
 mod declared;
 mod edit;
@@ -39,6 +40,7 @@ mod rollout;
 mod slot;
 mod sources;
 mod table;
+mod taints;
 #[cfg(test)]
 mod tests;
 mod trails;

@@ -40,6 +40,8 @@ pub struct Plan {
     /// The target lacks a key that the rule names in full, and this plan adds it, or does not.
     pub adds_named_key: bool,
     pub leaves_named_key_out: bool,
+    /// The rule selects the target, and has keys under `remove`. So there may be something to lose, whatever it owns.
+    pub may_retire: bool,
     /// `None` leaves the target as it is.
     pub(super) layout: Option<TargetLayout>,
 }

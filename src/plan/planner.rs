@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    KeyStates, Note, Plan, PlanInput, Rival, Source, TargetMatch, claims::Claims, guard, layout::TargetLayout, rollout,
-    slot::Contents, table, wants,
+    Decision, KeyStates, Note, Plan, PlanInput, Rival, Source, TargetMatch, Verdict, Wait, claims::Claims,
+    contents::Contents, guard, layout::TargetLayout, rollout, table, taints, wants,
 };
 use crate::{
     api::{Action, MissingSourcePolicy, Reason},
@@ -15,7 +15,10 @@ pub fn plan(input: &PlanInput) -> Plan {
     let PlanInput { rule, slots, target, .. } = *input;
     let claims = Claims::new(input);
     let mut plan = Plan { has_rivals: target.object.rule_ids().any(|id| *id != *rule.id.text), ..Plan::default() };
-    let contents: Vec<_> = slots.iter().map(|slot| Contents::read(slot, target.object)).collect();
+    plan.may_retire =
+        rule.retires_keys() && matches!(input.target_match, TargetMatch::Matched(..) | TargetMatch::Unclear(_));
+    let mut contents: Vec<_> = slots.iter().map(|slot| Contents::read(slot, target.object)).collect();
+    taints::choose_owned(slots, &mut contents, &claims);
     if let Some(note) = reason_to_keep_off(input, &claims) {
         plan.notes.push(note);
         plan.key_states = input.key_states.with_offers_paused(input.now);
@@ -25,6 +28,7 @@ pub fn plan(input: &PlanInput) -> Plan {
     }
 
     let mut wants = wants::of(input, &contents, &claims, &mut plan);
+    taints::choose_wanted(slots, &mut contents, &mut wants);
     guard::refuse_unwritable(input, &contents, &claims, &mut wants);
     let intact = LazyCell::new(|| claims.is_record_intact(&contents));
     let is_intact = &|| *intact;
@@ -35,8 +39,18 @@ pub fn plan(input: &PlanInput) -> Plan {
     for (index, ((slot, contents), wants)) in slots.iter().zip(&contents).zip(wants).enumerate() {
         for (key, want) in wants {
             let claimants = claims.on(slot, contents, &key, want.is_value());
-            table::Row { input, index, slot, contents, key, claimants, is_intact, higher_rivals }
-                .decide(want, &mut plan);
+            table::Row {
+                input,
+                index,
+                slot,
+                contents,
+                key,
+                claimants,
+                record: claims.our_record(),
+                is_intact,
+                higher_rivals,
+            }
+            .decide(want, &mut plan);
         }
     }
     plan.key_states.finish();
@@ -44,10 +58,25 @@ pub fn plan(input: &PlanInput) -> Plan {
         plan.key_states = KeyStates::default();
     }
     report_missing_source(input, &mut plan);
+    retire_last(input, &mut plan.decisions);
     rollout::hold_back(input, &mut plan.decisions);
     note_lacking_keys(input, &contents, &mut plan);
     plan.layout = Some(TargetLayout::new(input, contents, &claims));
     plan
+}
+
+/// When one key takes the place of another, no revision may have neither.
+fn retire_last(input: &PlanInput, decisions: &mut [Decision]) {
+    let is_awaited = |decision: &Decision| {
+        let is_to_come = decision.wanted.is_some() && decision.verdict == Verdict::Owned && input.now.is_some();
+        let is_invalid = matches!(decision.verdict, Verdict::Invalid(_) | Verdict::Ambiguous);
+        decision.current.is_none() && (is_to_come || is_invalid) && input.slots[decision.slot].destination.is_metadata()
+    };
+    if input.rule.retires_keys() && decisions.iter().any(is_awaited) {
+        for decision in decisions.iter_mut().filter(|it| it.verdict == Verdict::Retired && it.change.is_some()) {
+            (decision.change, decision.pending) = (None, Some((Action::Remove, Wait::Replacement)));
+        }
+    }
 }
 
 fn note_lacking_keys(input: &PlanInput, contents: &[Contents], plan: &mut Plan) {

@@ -26,6 +26,10 @@ impl Approval {
 }
 
 pub(super) fn hold_back(input: &PlanInput, decisions: &mut [Decision]) {
+    // Admission writes a field only for a new object, or to put a key back. Neither restarts anything.
+    if input.is_admission {
+        return;
+    }
     let is_gated = |decision: &Decision| input.slots[decision.slot].destination.needs_approval;
     let is_nearly_due = |decision: &Decision| match (decision.pending, input.now) {
         (Some((_, Wait::Delay(due))), Some(now)) => due <= now + LONGEST_WAIT,

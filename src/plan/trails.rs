@@ -11,7 +11,7 @@ use super::{
 use crate::{
     object::{
         Claim, Manager, Path, Record, Str,
-        record::{self, Trail, Unusable},
+        record::{self, Trail, Unusable, value_digest},
     },
     rule::{Origin, Pairing},
 };
@@ -23,6 +23,7 @@ pub(super) struct Trails<'a> {
     source: Located<'a>,
     source_step: Str,
     target_step: Str,
+    target_uid: Box<str>,
     is_self: bool,
     /// Of the live rules that write to the source.
     records: Vec<Record>,
@@ -53,6 +54,7 @@ impl<'a> Trails<'a> {
             source,
             source_step: source.step(None),
             target_step: input.target.step(None),
+            target_uid: input.target.object.uid.clone(),
             is_self: input.rule.pairing == Pairing::Itself,
             records,
             recording,
@@ -64,6 +66,12 @@ impl<'a> Trails<'a> {
     pub fn inherited(&self, map: &Path, key: &str) -> Option<&Trail> {
         let trails = self.records.iter().filter_map(|record| record.find(map.text(), key));
         trails.map(|it| &it.via).min_by_key(|trail| (trail.len(), *trail))
+    }
+
+    fn is_of_earlier_object(&self, map: &Path, key: &str) -> bool {
+        let current = value_digest(&self.target_uid);
+        let mut holders = self.records.iter().filter_map(|record| record.find(map.text(), key));
+        holders.all(|keys| keys.origin_uid.as_ref().is_some_and(|uid| *uid != current))
     }
 
     /// The trail that the key will have on the target, or what to do instead if it would go round in a circle.
@@ -85,6 +93,17 @@ impl<'a> Trails<'a> {
             (self.source_step.clone(), self.target_step.clone())
         };
         let mut trail = inherited.cloned().unwrap_or_default();
+        // A new object of the origin's name gets the key, and is its origin from then on.
+        if let (Origin::Key(map, saved), [only], false) = (origin, &trail[..], self.is_self)
+            && *only == to
+        {
+            if self.is_of_earlier_object(map, saved) {
+                return Ok(Trail::new());
+            }
+            if claims.trail(slot, &key.into()).is_some_and(Vec::is_empty) && !slot.has_default(key) {
+                return Err(Want::Disowned);
+            }
+        }
         let returns = trail.contains(&to) || trail.len() >= MAX_TRAIL;
         trail.push(from);
         if !returns {

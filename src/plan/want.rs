@@ -22,6 +22,10 @@ pub(super) enum Want {
     Unknown,
     /// The source is gone, and its keys are to stay.
     Kept,
+    /// It got its value when the target was created, and keeps that.
+    AsCreated,
+    /// `remove` lists it, and it is not the rule's own.
+    Retired,
     Unwanted,
     /// Unwanted, because the source has it from this target.
     Returning,

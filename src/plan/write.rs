@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use super::{
     Decision, Plan, Slot,
+    contents::Contents,
     edit::{Edit, KeyEdit, put},
     layout::{RecordState, TargetLayout},
     rollout::Approval,
-    slot::Contents,
 };
 use crate::{
     api::{ALLOW_ROLLOUT, Action},
@@ -118,7 +118,10 @@ impl Plan {
     pub fn first_undone<'a>(&'a self, slots: &'a [Slot], write: &'a Write, answer: &Snapshot) -> Option<&'a Decision> {
         let written: Vec<_> = self.written(slots, write).collect();
         written.chunk_by(|a, b| a.slot == b.slot).find_map(|same| {
-            let stored = Contents::read(slots.get(same[0].slot)?, answer).entries;
+            let slot = slots.get(same[0].slot)?;
+            let mut stored = Contents::read(slot, answer);
+            stored.choose_taints(slot, same.iter().filter_map(|it| Some((&it.key, &it.owned_after.as_ref()?.value))));
+            let stored = stored.entries;
             same.iter().copied().find(|Decision { key, owned_after: owned, .. }| {
                 owned.as_ref().is_some_and(|owned| stored.get(key).is_none_or(|value| !same_value(value, &owned.value)))
             })

@@ -189,7 +189,7 @@ impl Stage<'_> {
                     .push(format!("rule {} may react to these changes in ways not shown: {obstacle}", rule.id));
             }
             if let Some(held) = account.held {
-                let message = describe_forecast(rule.limits, &held);
+                let message = describe_forecast(rule, &held);
                 forecast.holds.push(ExpectedHold { rule: rule.id.text.clone(), targets: held.targets, message });
             }
             forecast.problems.extend(account.problems);

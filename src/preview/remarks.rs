@@ -113,6 +113,7 @@ pub(super) fn uncomputed(mapping: &Mapping, planned: &Planned) -> Vec<PassedOver
         };
         let of_source = planned.sources.first().and_then(|source| lacks(&source.object, &[Variable::Source]));
         let why = match (lacks(&planned.target, &[Variable::Target]), of_source) {
+            _ if formula.reads_request => "only an object that is created under the rule gets it".to_owned(),
             (Some(path), _) => format!("its expression reads {path} of this object, which has none"),
             (_, Some(path)) => format!("its expression reads {path} of the source, which has none"),
             _ => format!("its expression gives no value: `{:.320}`", formula.expression.text()),

@@ -164,7 +164,7 @@ impl Survey {
 
 fn hold(live: &LiveRule) -> Option<ReadyCondition> {
     let hold = live.object.status.hold.as_ref().filter(|hold| !hold.approved)?;
-    Some(ReadyCondition { reason: Reason::LimitExceeded, message: describe_hold(&live.object, live.rule.limits, hold) })
+    Some(ReadyCondition { reason: Reason::LimitExceeded, message: describe_hold(&live.object, &live.rule, hold) })
 }
 
 /// Those that cannot be read now. If the caller finds none, the operator may still have: it has its own network.

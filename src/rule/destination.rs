@@ -21,6 +21,18 @@ pub enum Layout {
     Map,
     KeyValueList { key_field: String, value_field: String },
     StringList,
+    TaintList,
+}
+
+impl Layout {
+    /// The fields that are written in each element of a list.
+    pub fn item_fields(&self) -> Vec<&str> {
+        match self {
+            Self::Map | Self::StringList => Vec::new(),
+            Self::KeyValueList { key_field, value_field } => vec![key_field, value_field],
+            Self::TaintList => vec!["key", "value", "effect"],
+        }
+    }
 }
 
 impl Destination {
@@ -47,6 +59,7 @@ impl Destination {
         let layout = match writes.format.unwrap_or_default() {
             Format::Map => Layout::Map,
             Format::StringList => Layout::StringList,
+            Format::TaintList => Layout::TaintList,
             Format::KeyValueList => {
                 let key_field = writes.key_field.clone().unwrap_or_else(|| "key".to_owned());
                 let value_field = writes.value_field.clone().unwrap_or_else(|| "value".to_owned());
@@ -89,6 +102,8 @@ impl Destination {
             Err("a key cannot be empty")
         } else if self.layout == Layout::StringList && key.contains('=') {
             Err("a key in a StringList cannot contain =")
+        } else if self.layout == Layout::TaintList && syntax::split_taint(value).1.is_empty() {
+            Err("a taint is written value:effect, such as true:NoSchedule, or :NoSchedule without a value")
         } else {
             Ok(())
         }

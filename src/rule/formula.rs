@@ -17,6 +17,7 @@ pub struct Formula {
     pub field: Str,
     /// Tells it from the rule's other formulas. It is below [`Formula::MOST`].
     pub number: u32,
+    pub reads_request: bool,
 }
 
 /// The evaluations of one rule for one target.

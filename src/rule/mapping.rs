@@ -1,8 +1,8 @@
 //! What a rule writes to one map or list, and which entries it takes from a source for that.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use super::{Choice, Destination, Evaluations, Formula, Keys, SystemKeys};
+use super::{Choice, Destination, Evaluations, Formula, Keys, Layout, SystemKeys};
 use crate::{
     api::Writes,
     expression::Inputs,
@@ -36,6 +36,8 @@ pub struct Mapping {
     pub compute: BTreeMap<Str, Formula>,
     pub set: BTreeMap<Str, Str>,
     pub defaults: BTreeMap<Str, Str>,
+    /// The keys of `remove`.
+    pub retired: BTreeSet<Str>,
     /// The source is the target itself.
     pub is_reflexive: bool,
 }
@@ -103,6 +105,13 @@ impl Mapping {
         self.transform_key.iter().chain(&self.transform_value).chain(self.compute.values())
     }
 
+    /// The keys that get their value from the request that creates the target, and keep it.
+    pub fn keys_of_request(&self) -> impl Iterator<Item = &Str> {
+        let computed =
+            self.compute.iter().filter(|(key, formula)| formula.reads_request && !self.set.contains_key(*key));
+        computed.map(|(key, _)| key)
+    }
+
     /// The keys at `from` with their values, `None` for a nested one. Nothing if `from` is no map or list of entries.
     pub fn candidates(&self, source: Reached) -> Option<Vec<(Str, Option<Str>)>> {
         let Some((source, from)) = source.resolve(&self.from) else { return Some(Vec::new()) };
@@ -110,7 +119,8 @@ impl Mapping {
             let ordinary = map.iter().filter(|(key, _)| !key.starts_with(record::PREFIX));
             return Some(ordinary.map(|(key, value)| (key.clone(), Some(value.clone()))).collect());
         }
-        source.json(&from).map_or_else(|| matches!(source.value(&from), Ok(None)).then(Vec::new), json::entries)
+        let entries = if self.footprint.destination.layout == Layout::TaintList { json::taints } else { json::entries };
+        source.json(&from).map_or_else(|| matches!(source.value(&from), Ok(None)).then(Vec::new), entries)
     }
 
     /// Whether two revisions of a source are the same to it, expressions aside.

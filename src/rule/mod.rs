@@ -19,6 +19,7 @@ mod parse;
 mod pattern;
 mod probe;
 mod readable;
+mod retired;
 mod scope;
 mod secret_key;
 mod selector;
@@ -49,7 +50,7 @@ pub use system::{SystemKeys, is_off_limits};
 use crate::{
     api::{ConflictPolicy, DeletionPolicy, MissingSourcePolicy, Writes},
     expression::Variable,
-    object::Path,
+    object::{Path, Str},
 };
 
 #[derive(Clone, Debug)]
@@ -126,6 +127,40 @@ impl Rule {
         let formulas =
             self.mappings.iter().flat_map(Mapping::formulas).chain(scopes.iter().flat_map(|it| &it.condition));
         formulas.flat_map(|formula| formula.paths(&[Variable::Target, Variable::Object]))
+    }
+
+    /// All that decides what it does to a target, and is read on that same object.
+    fn reads_of_targets(&self) -> Vec<Path> {
+        let terms = self.targets.iter().flat_map(|scope| scope.selector.terms());
+        let mut paths: Vec<_> = terms.map(|term| Path::labels().child(&term.key)).collect();
+        paths.extend(self.expression_target_paths(&self.targets).cloned());
+        match &self.pairing {
+            Pairing::Fields(pairs) => paths.extend(pairs.target().cloned()),
+            Pairing::Itself => paths.extend(self.retired_reads_of_source()),
+            _ => {}
+        }
+        paths
+    }
+
+    /// The keys of `remove` that it would read on an object that is its source too.
+    pub fn retired_reads_of_source(&self) -> impl Iterator<Item = Path> {
+        let retired =
+            self.mappings.iter().flat_map(|it| it.retired.iter().map(|key| (&it.footprint.destination.path, key)));
+        let is_read = |(map, key): &(&Path, &Str)| {
+            let path = map.child(key);
+            let takes = |it: &Mapping| {
+                (it.from == **map && it.footprint.keys.passes_over(key).is_none())
+                    || it.set_from.values().any(|it| *it == path)
+            };
+            self.mappings.iter().any(takes)
+                || self.expression_source_paths().any(|read| read.contains(&path))
+                || (*map == Path::labels() && self.source.iter().any(|source| source.selector.uses(key)))
+        };
+        retired.filter(is_read).map(|(map, key)| map.child(key))
+    }
+
+    pub fn retires_keys(&self) -> bool {
+        self.mappings.iter().any(|mapping| !mapping.retired.is_empty())
     }
 
     /// The paths that it reads on the Secrets of its sources' clusters and of its targets', without `$cluster`.

@@ -5,10 +5,11 @@ use std::{cell::Cell, collections::BTreeMap, time::Duration};
 use super::{
     Admission, Fleet, Footprint, Formula, Installation, Kind, Limit, Limits, Location, Mapping, Pairing, Pairs,
     Pattern, Rule, RuleId, Scope, SecretKey, Selector, Tenant,
-    readable::{check_path, check_target_path, is_core, is_secret_data},
+    readable::{check_path, check_request_path, check_target_path, is_core, is_secret_data},
+    retired::check_retired,
 };
 use crate::{
-    api::{self, MatchBy, Multiple, RuleObject, Spec, Writes},
+    api::{self, ConflictPolicy, Format, MatchBy, Multiple, Operation, RuleObject, Spec, Writes},
     expression::{Expression, Variable},
     object::{Path, Str, intern, record},
 };
@@ -98,6 +99,11 @@ impl Rule {
         rule.compiled_bytes = parser.compiled_bytes.get();
         rule.merges = pairing == Pairing::All || multiple == Some(Multiple::Merge);
         (rule.source, rule.targets, rule.pairing, rule.mappings) = (source, targets, pairing, mappings);
+        for mapping in &rule.mappings {
+            let at =
+                format!("spec.{}.remove", mapping.footprint.destination.path.keys().next_back().unwrap_or_default());
+            check_retired(&rule.reads_of_targets(), mapping).map_err(|why| invalid(at, why))?;
+        }
         if rule.tenant.is_none() && !spec.suspend && !spec.dry_run {
             rule.admission = admission;
         }
@@ -210,6 +216,7 @@ impl Parser<'_> {
         for (variable, path) in expression.reads() {
             let checked = match variable {
                 _ if path.on_secret().is_some() => Err("cannot be read by an expression"),
+                Variable::Request => check_request_path(path),
                 Variable::Target => check_target_path(path, &self.spec.targets),
                 Variable::Object if !is_source => {
                     check_target_path(path, objects.map(std::slice::from_ref).unwrap_or_default())
@@ -218,7 +225,12 @@ impl Parser<'_> {
             };
             checked.map_err(|why| invalid(at, format!("reads {path}: {why}")))?;
         }
-        Ok(Formula { expression, field: format!("{at:.400}").into(), number })
+        let reads_request = expression.uses(Variable::Request);
+        let on_create = self.spec.admission.as_ref().is_some_and(|it| it.operations.contains(&Operation::Create));
+        ensure(on_create || !reads_request, at, "reads request, which takes spec.admission with the operation Create")?;
+        let may_be_overridden = reads_request && self.spec.conflict_policy == ConflictPolicy::TargetWins;
+        ensure(!may_be_overridden, at, "reads request, so conflictPolicy cannot be TargetWins")?;
+        Ok(Formula { expression, field: format!("{at:.400}").into(), number, reads_request })
     }
 
     fn source(&self, objects: &api::Objects) -> Result<Scope, InvalidSpec> {
@@ -316,6 +328,10 @@ impl Parser<'_> {
                 &to,
                 "overlaps an earlier entry",
             )?;
+            ensure(field.mapping.remove.is_none(), format!("{at}.remove"), "is only for labels and annotations")?;
+            let is_of_taints = path.text() == "spec.taints" && self.spec.targets.iter().any(|it| is_core(it, "Node"));
+            let fits = !is_of_taints || field.format == Format::TaintList;
+            ensure(fits, format!("{at}.format"), "a Node's taint needs an effect, so this must be TaintList")?;
             let writes = Writes {
                 path: path.to_string(),
                 format: Some(field.format),
@@ -327,13 +343,15 @@ impl Parser<'_> {
             };
             mappings.push(self.mapping(&field.mapping, writes, Path::labels(), &at)?);
         }
-        let writes = mappings
-            .iter()
-            .any(|mapping| mapping.footprint.keys.copies_any() || !mapping.footprint.stored.keys.is_empty());
+        let writes = mappings.iter().any(|mapping| {
+            mapping.footprint.keys.copies_any()
+                || !mapping.footprint.stored.keys.is_empty()
+                || !mapping.retired.is_empty()
+        });
         ensure(
             writes,
             "spec",
-            "the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute or defaults",
+            "the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute, defaults or remove",
         )?;
         Ok(mappings)
     }
@@ -371,7 +389,8 @@ impl Parser<'_> {
             text.map(|text| self.formula(&text, &format!("{at}.transform.{part}"), &variables, None)).transpose()
         };
         let compute = compute.map(|(key, text)| {
-            Ok((intern(key), self.formula(text, &format!("{at}.compute['{key}']"), &variables[..3], None)?))
+            let variables = [Variable::Target, Variable::Source, Variable::Sources, Variable::Request];
+            Ok((intern(key), self.formula(text, &format!("{at}.compute['{key}']"), &variables, None)?))
         });
         Ok(Mapping {
             transform_key: transform_formula(transform.key, "key")?,
@@ -383,6 +402,7 @@ impl Parser<'_> {
             from,
             set: literals(mapping.set.as_ref()),
             set_from: set_from.collect::<Result<_, _>>()?,
+            retired: mapping.remove.iter().flatten().map(|key| intern(key)).collect(),
             is_reflexive: self.spec.source.is_none(),
         })
     }

@@ -36,3 +36,8 @@ pub(super) fn check_target_path(path: &Path, targets: &[Objects]) -> Result<(), 
     }
     check_path(path, targets)
 }
+
+pub(super) fn check_request_path(path: &Path) -> Result<(), &'static str> {
+    let is_known = ["username", "groups"].iter().any(|field| path.starts_with(&["userInfo", field]));
+    if is_known { Ok(()) } else { Err("name request.userInfo.username or request.userInfo.groups") }
+}

@@ -58,6 +58,20 @@ pub fn label_value(value: &str) -> Result<(), &'static str> {
     }
 }
 
+/// The value and the effect.
+pub fn split_taint(text: &str) -> (&str, &str) {
+    text.rsplit_once(':').unwrap_or((text, ""))
+}
+
+/// The API server refuses the whole list over one that is not valid.
+pub fn node_taint(key: &str, text: &str) -> Result<(), &'static str> {
+    let (value, effect) = split_taint(text);
+    if !matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute") {
+        return Err("the effect of a taint must be NoSchedule, PreferNoSchedule or NoExecute");
+    }
+    label_key(key).and(label_value(value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

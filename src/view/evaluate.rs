@@ -39,7 +39,7 @@ pub enum Mode<'a> {
     },
     /// For an object that has yet to be stored, and that is known to belong to the set. Whatever is in doubt, the
     /// keys that are owned or `guarded` stay.
-    Admission { now: Instant, guarded: &'a KeyStates },
+    Admission { now: Instant, guarded: &'a KeyStates, request: Option<&'a Snapshot> },
 }
 
 pub enum Evaluation {
@@ -64,7 +64,8 @@ pub struct Planned {
 impl Planned {
     /// Whether the target has keys of the rule whose fate shows only once its source does.
     pub fn may_hide_losses(&self) -> bool {
-        let has_keys = self.plan.needs_history || self.plan.decisions.iter().any(Decision::is_owned);
+        let has_keys =
+            self.plan.needs_history || self.plan.may_retire || self.plan.decisions.iter().any(Decision::is_owned);
         self.plan.misses_source || (has_keys && matches!(self.pairing, Paired::Unknown | Paired::Ambiguous))
     }
 
@@ -114,7 +115,7 @@ impl RuleView {
         let (now, key_states, is_allowed): (_, _, &dyn Fn(&Loss) -> bool) = match mode {
             Mode::Preview | Mode::DryRun { .. } => (None, &no_key_states, &|_| true),
             Mode::Live { now, key_states, is_allowed, .. } => (Some(now), key_states, is_allowed),
-            Mode::Admission { now, guarded } => (Some(now), guarded, &|_| false),
+            Mode::Admission { now, guarded, .. } => (Some(now), guarded, &|_| false),
         };
         let is_admission = matches!(mode, Mode::Admission { .. });
         let Some(scopes) = set.matching(target).or(is_admission.then(Vec::new)) else { return Evaluation::Undecided };
@@ -179,6 +180,7 @@ impl RuleView {
             evaluations,
             is_allowed,
             is_admission,
+            request: if let Mode::Admission { request, .. } = mode { request } else { None },
             now,
         });
         evaluations.costs.spend(plan.decisions.len() * STEPS_PER_DECISION);

@@ -49,7 +49,7 @@ impl TargetSet {
     }
 
     fn may_write(&self, path: &str, key: &str) -> bool {
-        self.slots.iter().any(|slot| **slot.path().text() == *path && slot.ever_wrote(key))
+        self.slots.iter().any(|slot| **slot.path().text() == *path && (slot.ever_wrote(key) || slot.retires(key)))
     }
 
     fn relevant_claims<'a>(&'a self, object: &'a Snapshot) -> impl Iterator<Item = (&'a Str, bool, &'a Claim)> {

@@ -235,6 +235,11 @@ impl TargetSet {
         if let Some(sources) = &self.sources {
             sources.check_scope(has_namespace, &self.location.kind)?;
         }
+        let mut written = self.slots.iter().filter(|slot| slot.mapping.is_some() && !self.is_retired());
+        if let Some(why) = written.find_map(|slot| slot.schema.lacking.as_ref()) {
+            let message = format!("spec.fields: on {}, {why}; correct fields[].format", self.location.kind);
+            return Err(ReadyCondition { reason: Reason::InvalidSpec, message });
+        }
         let targets_live = readiness([&self.targets].into_iter(), Purpose::Target)?;
         let namespaces_live = readiness(self.namespaces.iter(), Purpose::Source)?;
         if !(targets_live && namespaces_live && has_schemas) {

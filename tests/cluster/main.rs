@@ -76,6 +76,7 @@ mod manual {
     mod demo;
     pub mod docs;
     mod example_fleets;
+    mod example_lifetimes;
     mod example_objects;
     mod example_values;
     mod examples;

@@ -28,14 +28,19 @@ fn config_map(metadata: &str) -> String {
 fn every_example_gives_its_expected_objects_with_and_without_crds() {
     for name in names() {
         let (rule, objects, expected) = (file("", &name), file("objects/", &name), file("expected/", &name));
-        let rule = rule.split("\n---\n").next().unwrap();
+        let rule = rule.split("\n---\n").filter(|it| it.contains("SyncRule\n")).collect::<Vec<_>>().join("\n---\n");
         let text = format!("{rule}\n---\n{objects}");
-        assert_eq!(offline(&text, "-o yaml --fail-on problems").success(), expected, "{name}");
+        let planned = |text: &str| {
+            let output = offline(text, "-o yaml --fail-on problems");
+            // The first removals of a new rule are held.
+            if rule.contains(" remove: ") { output.findings() } else { output.success() }
+        };
+        assert_eq!(planned(&text), expected, "{name}");
         assert_ne!(documents(&objects), documents(&expected), "{name}");
 
         let crds = definitions(&documents(&objects));
         let with_crds = crds.iter().fold(text, |text, crd| format!("{text}\n---\n{crd}"));
-        assert!(offline(&with_crds, "-o yaml --fail-on problems").success().starts_with(&expected), "{name}");
+        assert!(planned(&with_crds).starts_with(&expected), "{name}");
     }
 }
 
@@ -72,7 +77,13 @@ fn mistakes_in_the_files_are_named() {
     let (rule, object) = (rule(FROM_NAMESPACE), config_map("name: a, namespace: shop"));
     offline(&[&*rule, &object, &object].concat(), "")
         .assert_error("<stdin>:5:1: ConfigMap shop/a is also at <stdin>:3:1");
-    offline(&(rule.clone() + &config_map("name: a, labels: {order: 5}")), "").assert_error("run metasync check");
+    offline(&(rule.clone() + &config_map("name: a, labels: {order: 5}")), "")
+        .assert_error("\"order\" in its labels is no string");
+    offline(&(rule.clone() + &config_map("namespace: shop")), "").assert_error("this ConfigMap has no metadata.name");
+    let custom = rule.replace("v1, kind: ConfigMap", "example.com/v2, kind: Widget");
+    assert_mentions(offline(&custom, "").stderr, &["the files have no", "Widget"]);
+    let crd = definitions(&[yaml("{apiVersion: example.com/v1, kind: Widget}")]).remove(0);
+    offline(&format!("{custom}{crd}"), "").assert_error("does not serve that version");
     offline(&rule.replace("ConfigMap", "ConfigMpa"), "").assert_error("did you mean ConfigMap?");
     offline(&object, "").assert_error("there is no ClusterSyncRule or SyncRule");
     offline(&rule, "--prune").assert_error("cannot be used with");
@@ -100,7 +111,9 @@ fn a_file_gives_the_same_plan_however_it_is_saved() {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": documents(&text)});
     let expected = offline(&text, "-o json").findings();
     assert_eq!(column(&yaml(&expected)["changes"], "/newValue"), ["red"]);
-    for variant in [text.replace('\n', "\r\n"), format!("\u{feff}---\n---\n{text}"), list.to_string()] {
+    let typed = "{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: a, namespace: shop}}]}";
+    let typed = [&rule(FROM_NAMESPACE), SHOP, typed].concat();
+    for variant in [text.replace('\n', "\r\n"), format!("\u{feff}---\n---\n{text}"), list.to_string(), typed] {
         assert_eq!(offline(&variant, "-o json").findings(), expected);
     }
 }

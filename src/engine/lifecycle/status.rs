@@ -61,13 +61,13 @@ pub(super) fn report(observed: &Observed, inventory: Option<&Inventory>, has_pas
     }
     let waiting = limits.hold.as_ref().filter(|hold| !hold.approved && live.is_running() && !live.rule.dry_run);
     if let Some(hold) = waiting.filter(|_| verdict.reason != Reason::LimitExceeded) {
-        verdict.message = format!("{}; also, {}", verdict.message, describe_hold(&live.object, live.rule.limits, hold));
+        verdict.message = format!("{}; also, {}", verdict.message, describe_hold(&live.object, &live.rule, hold));
     } else if totals.remove > 0 && !live.rule.dry_run && waiting.is_none() {
         verdict.message =
             format!("{}; {} to be removed", verdict.message, counted(totals.remove, "key is", "keys are"));
     }
     if let Some(held) = limits.forecast.as_ref().filter(|_| live.is_running()) {
-        verdict.message = format!("{}; without dryRun, {}", verdict.message, describe_forecast(live.rule.limits, held));
+        verdict.message = format!("{}; without dryRun, {}", verdict.message, describe_forecast(&live.rule, held));
     }
     let skipped: BTreeSet<_> = shown().flat_map(|set| &set.remarks).flat_map(|remarks| &remarks.skipped).collect();
     let number = |count: usize| count.try_into().unwrap_or(i64::MAX);
@@ -113,7 +113,7 @@ fn verdict(
     conditions.extend(first.map(|(reason, problem)| condition(*reason, &describe(*reason, problem))));
     let is_approved = hold.is_some_and(|hold| hold.approved);
     if let Some(hold) = hold.filter(|_| !is_approved) {
-        conditions.push(condition(Reason::LimitExceeded, &describe_hold(&live.object, rule.limits, hold)));
+        conditions.push(condition(Reason::LimitExceeded, &describe_hold(&live.object, rule, hold)));
     }
     conditions.extend(lateness.message.as_ref().map(|message| condition(Reason::Progressing, message)));
     if is_deleted && rule.deletion_policy == DeletionPolicy::Orphan {

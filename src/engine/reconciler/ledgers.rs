@@ -70,8 +70,9 @@ impl Reconciler {
             let state = self.sets.get(&set.id)?;
             let (tally, uncountable_since) = (&state.targets.tally, state.waits.uncountable_since);
             sight.with_keys += tally.with_keys;
-            // Nothing can be lost where the rule has never written.
-            if uncountable_since.is_some() && view.live.inventory.entry_of(&set.location).is_none() {
+            // Nothing can be lost where the rule has never written, unless it removes other people's keys.
+            let has_no_stake = view.live.inventory.entry_of(&set.location).is_none() && !view.rule().retires_keys();
+            if uncountable_since.is_some() && has_no_stake {
                 sight.awaits_new_set |= state.waits.is_awaited(set, now) && may_have_keys(view.rule(), set);
                 continue;
             }

@@ -19,6 +19,8 @@ fn costly_expressions_end_with_the_name_of_a_limit() {
         (double("'aa'", "'%s%s'.format([x, x])", "true"), "memory"),
         (double("1", "[x, x]", "x == x"), "step"),
         (double("1", "[[[[[[[[[[[[[[[[[[[[[[[[[x]]]]]]]]]]]]]]]]]]]]]]]]]", "x == x"), "depth"),
+        (double("{1: 1}", "x.transformMapEntry(k, v, {2 * k: v, 2 * k + 1: v})", "true"), "memory"),
+        (format!("lists.range(9999).all(i, v, isQuantity({long}) || true)"), "memory"),
         (format!("{long}.matches('(a|b){{200}}c')"), "step"),
         (format!("{long}.findAll('.*b|a').size()"), "step"),
     ] {

@@ -38,7 +38,15 @@ fn sample(expression: &Expression) -> Snapshot {
 fn evaluate(expression: &Expression, sources: usize) -> Result<Evaluated, EvalError> {
     let snapshot = sample(expression);
     let (object, sources) = (Some(&snapshot), &vec![&snapshot; sources]);
-    expression.evaluate(&Inputs { object, target: object, source: None, sources, key: Some("k"), value: Some("Vé") })
+    expression.evaluate(&Inputs {
+        object,
+        target: object,
+        source: None,
+        sources,
+        key: Some("k"),
+        value: Some("Vé"),
+        request: None,
+    })
 }
 
 fn run_with(text: &str, sources: usize) -> String {

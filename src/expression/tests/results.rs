@@ -65,7 +65,70 @@ fn text_functions() {
         'a1 b_2'.find(r'\b[\w]{3}\b') => b_2
         '<a>'.matches(r'^\<a\>$') && '&'.matches('[a&&b]') && '['.matches('[[]') && ']'.matches('[]a]') => true
         'a.b1'.find(r'\Qa.b\E[[:digit:]]') + 'axb'.find(r'\Qa.b') + '%s'.format([['a', 1]]) => a.b1[a, 1]
+        'É'.matches('(?i)é') && '.'.matches('[--/]') && '-'.matches(r'[\w-.]') && !'b'.matches('[a-a-c]') => true
+        'é'.find('(?i).') + 'É1'.find(r'(?i)[^\d]') + '+'.find(r'[\x2a-\x2c]') + '-'.find('[+--]') => éÉ+-
+        '%f %d %s '.format([1.0/0.0, 0.0/0.0, [-1.0/0.0]]) + string(1.0/0.0) => Infinity NaN [-Infinity] +Inf
         '%s %.2f %x %%'.format([true, 1, -255]) => true 1.00 -ff %
+    ";
+    check(table, run);
+}
+
+#[test]
+fn a_mistake_is_an_error_and_never_no_value() {
+    let table = r"
+        object.spec.containers.image => error: reading a field failed: a list or a single value has none...
+        object.spec.?containers.image.orValue('') => error: reading a field failed...
+        has(object.spec.replicas.x) => error: reading a field failed...
+        object.metadata.labels.team.x => error: reading a field failed...
+        object.metadata.labels.nope.x => nothing
+        object.spec.containers.map(c, c.image.name)[0] => error: reading a field failed...
+        object.metadata.labels[?'nope'].value() => error: value failed...
+        object.metadata.labels[?'team'] == value => error: a comparison failed: an optional is never equal...
+        {'a': 1, 'a': 2}.a => error: making a map failed: it has a key twice
+    ";
+    check(table, run);
+}
+
+#[test]
+fn optionals_and_macros_with_two_variables() {
+    let table = r"
+        object.metadata.labels[?'team'] == optional.of('Blue') => true
+        object.metadata.labels[?'team'].optMap(t, t + '!').orValue('none') => Blue!
+        object.metadata.labels[?'nope'].optMap(t, t + '!').orValue('none') => none
+        object.?spec.optFlatMap(s, s.?replicas).value() => 3
+        optional.ofNonZeroValue('').or(optional.of('b')).value() => b
+        [?object.?nope, ?object.?kind].join() + string(size({?'a': object.?nope})) => Pod0
+        optional.of(null).hasValue() && has({'a': null}.a) => true
+        object.metadata.labels.exists(k, v, k == 'team' && v == 'Blue') => true
+        object.metadata.labels.transformList(k, v, k + '=' + v).join(',') => app=wé,team=Blue
+        sources.transformList(i, s, i > 0, s.metadata.name + string(i)).join() => web1
+        object.spec.args.transformMap(i, v, v + v)[1] => aa
+        object.spec.args.transformMapEntry(i, v, {v: i}).a => 1
+        [1, 2].transformMapEntry(i, v, {'a': v}).a => error: making a map failed...
+    ";
+    check(table, run);
+}
+
+#[test]
+fn quantities_and_times() {
+    let table = r"
+        quantity('1.5Gi').asInteger() => 1610612736
+        quantity('500m').add(quantity('0.5')).sub(3) == quantity('-2e0') => true
+        quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('-1e90').isLessThan(quantity('1n')) => true
+        quantity('0.1n') == quantity('1n') && quantity('9Ei').asInteger() == 9223372036854775807 => true
+        quantity('250m').asApproximateFloat() => 0.25
+        quantity('250m').asInteger() => error: asInteger failed...
+        quantity('1e40').add(1).sign() => error: add failed: the result passes the limit of 38 digits
+        ['', '1K', '1.2.3', '1 Gi', 'x'].exists(t, isQuantity(t)) => false
+        quantity('1Gi') => error: the result is a quantity...
+        string(timestamp('2026-01-31T23:30:00.50-01:00') + duration('1h30m')) => 2026-02-01T02:00:00.5Z
+        timestamp('2026-01-31T23:30:00Z').getMonth('+01:00') => 1
+        timestamp('2026-01-31T23:30:00Z').getHours('Europe/Paris') => error: getHours failed: a time zone must be...
+        int(timestamp('1969-12-31T23:59:59.5Z')) => -1
+        string(timestamp(90) - timestamp(0) - duration('1.5h')) + string(duration('-1ms')) => -5310s-0.001s
+        timestamp('2026-01-31') => error: timestamp failed...
+        duration('1d') => error: duration failed...
+        timestamp('9999-12-31T23:59:59Z') + duration('1s') => error: a function of time failed...
     ";
     check(table, run);
 }
@@ -141,8 +204,10 @@ fn refusals_have_a_position() {
         1 2 => line 1, column 3: expected an operator or the end
         source.x => line 1, column 1: unknown variable source: this expression sees key
         key.nope() => line 1, column 5: unknown function nope
-        key.optMap(x, x) => line 1, column 5: unknown function optMap
-        key.exists(k, v, true) => line 1, column 5: exists takes one variable...
+        type(key) => line 1, column 1: unknown function type
+        key.exists(k, k, true) => line 1, column 5: the two variables of exists need different names
+        key.transformList(v, v) => line 1, column 5: transformList has the wrong number of arguments
+        key[?'team'] == 'blue' => line 1, column 14: an optional is never equal to a plain value...
         key.toLabel() => line 1, column 5: write toLabel before its value: toLabel(x)
         key.split() => line 1, column 5: split has the wrong number of arguments
         key.matches('(') => line 1, column 13: the regular expression is not valid

@@ -15,7 +15,8 @@ impl Row<'_> {
             return false;
         }
         let (path, key) = (self.slot.path().text().clone(), self.key.clone());
-        let source = if kind == LossKind::Removal { self.namesake_of_source() } else { None };
+        let source =
+            if kind == LossKind::Removal && !self.slot.retires(&self.key) { self.namesake_of_source() } else { None };
         let loss = Loss { kind, path, key, value: value.cloned(), is_due, cause: self.cause(), source };
         let waits = !(self.input.is_allowed)(&loss);
         plan.losses.push(loss);
@@ -25,6 +26,7 @@ impl Row<'_> {
     fn cause(&self) -> LossCause {
         match self.input.target_match {
             TargetMatch::Deleted | TargetMatch::Orphaned => LossCause::RuleDeleted,
+            TargetMatch::Matched(..) if self.slot.retires(&self.key) && !self.claimants.ours => LossCause::KeyRetired,
             _ if !self.slot.writes_now(&self.key) => LossCause::RuleEdited,
             TargetMatch::Unmatched => LossCause::TargetUnselected,
             TargetMatch::Matched(Source::Missing, _) => LossCause::SourceGone,

@@ -4,22 +4,24 @@ mod contest;
 mod fallback;
 mod found;
 mod losses;
+mod origin;
 mod release;
+mod retire;
 
 use std::time::Instant;
 
 use super::{
     Decision, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
     claims::Claimants,
+    contents::Contents,
     decision::Obstacle,
     key_states::{KeyState, OfferClock},
     rollout::Approval,
-    slot::Contents,
     want::Want,
 };
 use crate::{
     api::{Action, ConflictPolicy},
-    object::{Path, Str, record::OwnedValue, same_value},
+    object::{Path, Record, Str, record::OwnedValue, same_value},
     rule::Origin,
 };
 
@@ -30,6 +32,8 @@ pub(super) struct Row<'a> {
     pub contents: &'a Contents,
     pub key: Str,
     pub claimants: Claimants<'a>,
+    /// The rule's own.
+    pub record: Option<&'a Record>,
     /// Whether no key that the rule owns on the target has been edited.
     pub is_intact: &'a dyn Fn() -> bool,
     /// The rules of a higher rank that may select the target.
@@ -69,11 +73,12 @@ impl Row<'_> {
         match want {
             Want::Value { value, origin, trail } => {
                 let found = self.as_found(&value, &origin, &trail);
+                let origin_uid = self.origin_uid(&value, &origin, &trail, plan);
                 let decide = if origin == Origin::Default { Self::fall_back } else { Self::pursue };
                 decision.wanted = Some((value.clone(), origin));
                 decide(
                     self,
-                    OwnedValue { value, trail, offered: false, found, is_unmanaged: false },
+                    OwnedValue { value, trail, origin_uid, offered: false, found, is_unmanaged: false },
                     &mut decision,
                     plan,
                 );
@@ -86,6 +91,7 @@ impl Row<'_> {
                 decision.verdict = Verdict::Ambiguous;
                 self.retain(Delay::default(), &mut decision, plan);
             }
+            Want::Retired => self.retire(&mut decision, plan),
             Want::Unwanted | Want::Returning if self.input.is_admission && self.claimants.ours => {
                 decision.verdict = Verdict::Unwanted;
                 self.retain(Delay::default(), &mut decision, plan);
@@ -99,6 +105,10 @@ impl Row<'_> {
             Want::Unwanted if matches!(self.input.target_match, TargetMatch::Deleted) && self.lacks_approval() => {}
             Want::Kept => {
                 decision.verdict = Verdict::KeptWithoutSource;
+                self.retain(Delay::default(), &mut decision, plan);
+            }
+            Want::AsCreated => {
+                decision.verdict = Verdict::AsCreated;
                 self.retain(Delay::default(), &mut decision, plan);
             }
             Want::Unknown => {
@@ -138,6 +148,7 @@ impl Row<'_> {
         self.current().map(|value| OwnedValue {
             value: value.clone(),
             trail: recorded.map(|it| it.via.clone()).unwrap_or_default(),
+            origin_uid: recorded.and_then(|it| it.origin_uid.clone()),
             offered: recorded.is_some_and(|it| it.offered),
             found: self.found(),
             is_unmanaged: recorded.is_some_and(|it| it.unowned.contains_key(&self.key)),
@@ -197,7 +208,7 @@ impl Row<'_> {
         let claimants = &self.claimants;
         if self.has_value(value) {
             let is_shared = !claimants.rivals.is_empty() || claimants.is_offered;
-            return if is_shared || claimants.ours || self.is_orphan() || self.is_adopted() {
+            return if is_shared || claimants.ours || self.is_of_request() || self.is_orphan() || self.is_adopted() {
                 Ruling::Own
             } else {
                 Ruling::Theirs(self.owner())
@@ -221,7 +232,13 @@ impl Row<'_> {
             None if claimants.updater.is_none() && self.is_orphan() => Obstacle::Orphan,
             _ => Obstacle::Manager(self.owner()),
         };
-        if self.input.rule.conflict_policy == ConflictPolicy::Force { Ruling::Own } else { Ruling::Blocked(obstacle) }
+        let is_forced = self.input.rule.conflict_policy == ConflictPolicy::Force || self.is_of_request();
+        if is_forced { Ruling::Own } else { Ruling::Blocked(obstacle) }
+    }
+
+    /// Nobody else has a say in such a key, from the target's creation on.
+    fn is_of_request(&self) -> bool {
+        (self.claimants.ours || self.input.request.is_some()) && self.slot.is_of_request(&self.key)
     }
 
     fn owner(&self) -> Str {

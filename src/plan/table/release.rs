@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     api::Action,
+    object::record::OwnedValue,
     plan::{
         Decision, Intent, Plan, PlanInput, Rival, TargetMatch, Verdict, Wait,
         key_states::{KeyState, OfferClock},
@@ -32,13 +33,19 @@ impl Row<'_> {
         self.retain(Delay { offer, ..clocks }, decision, plan);
     }
 
+    /// The value that the request gave, as the record has it.
+    fn as_requested(&self) -> Option<OwnedValue> {
+        let value = self.record?.value(self.slot.path().text(), &self.key).filter(|_| self.is_of_request())?;
+        Some(OwnedValue { value: value.clone(), trail: self.claimants.recorded?.via.clone(), ..OwnedValue::default() })
+    }
+
     /// Keeps owning, and repairing, a key for which there is no new value.
     pub(super) fn retain(&self, delay: Delay, decision: &mut Decision, plan: &mut Plan) {
         let remembered = match self.key_state() {
             Some(KeyState::Retained { owned, .. }) if self.claimants.ours => Some(owned.clone()),
             _ => None,
         };
-        let Some(mut owned) = remembered.or_else(|| self.owned()) else { return };
+        let Some(mut owned) = remembered.or_else(|| self.as_requested()).or_else(|| self.owned()) else { return };
         // Another rule's value must never pass for ours, and a key without a new value is not won back.
         let is_taken = !self.claimants.rivals.is_empty()
             && (owned.offered

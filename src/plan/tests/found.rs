@@ -98,7 +98,8 @@ fn a_rule_that_shares_it_learns_that_it_was_found() {
 #[test]
 fn a_key_on_offer_is_not_found_even_if_only_a_record_claims_it() {
     let case = Case::of_key(Some("v"), None, &[Rival]);
-    let owned = OwnedValue { value: "v".into(), trail: Vec::new(), offered: true, found: None, is_unmanaged: false };
+    let owned =
+        OwnedValue { value: "v".into(), trail: Vec::new(), offered: true, found: None, ..OwnedValue::default() };
     let offer = Record::new(OBJECT_NAME, &[(Path::labels().text(), &"k".into(), &owned)]).unwrap().text();
     let mut target = case.target();
     target.labels = target.labels.with(&"k".into(), Some(&"v".into()));

@@ -102,8 +102,13 @@ impl Case {
     }
 
     fn record(&self, claimant: Claimant) -> Option<String> {
-        let owned =
-            OwnedValue { value: Str::default(), trail: Vec::new(), offered: false, found: None, is_unmanaged: false };
+        let owned = OwnedValue {
+            value: Str::default(),
+            trail: Vec::new(),
+            offered: false,
+            found: None,
+            ..OwnedValue::default()
+        };
         let keys: Vec<Str> = self.claimed_by(claimant).map(|(key, _)| key.into()).collect();
         let all_owned: Vec<_> = keys.iter().map(|key| (Path::labels().text(), key, &owned)).collect();
         Record::new(OBJECT_NAME, &all_owned).map(|record| record.text())
@@ -182,6 +187,7 @@ impl Case {
             is_allowed: &|_| now.is_none() || !self.withholds_losses,
             evaluations: &crate::rule::Evaluations::default(),
             is_admission: false,
+            request: None,
             now,
         })
     }

@@ -20,6 +20,9 @@ const ALL_SOURCES: &str = "sources";
 
 impl Steps<'_> {
     pub(super) fn computed(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {
+        if formula.reads_request && self.input.request.is_none() {
+            return self.claims.our_keys(slot).contains(key).then_some(Want::AsCreated);
+        }
         // Under `Report`, an expression that has a value without a source stays current.
         let is_kept = self.keeps_keys
             && self.input.rule.missing_source_policy == MissingSourcePolicy::Keep
@@ -28,7 +31,12 @@ impl Steps<'_> {
             return None;
         }
         let evaluate = || self.evaluate(slot, key, formula);
-        match self.once(!reads_target(formula), |known| &mut known.computed, formula.number, evaluate) {
+        match self.once(
+            !reads_target(formula) && !formula.reads_request,
+            |known| &mut known.computed,
+            formula.number,
+            evaluate,
+        ) {
             Some(Want::Value { value, origin, trail }) => Some(match self.without_loop(slot, key, formula, trail) {
                 Ok(trail) => Want::Value { value, origin, trail },
                 Err(want) => want,

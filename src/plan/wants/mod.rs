@@ -11,8 +11,8 @@ use super::{
     Located, Note, Plan, PlanInput, Slot, Source, SourceGroup, TargetMatch,
     bare::without_owned_keys,
     claims::Claims,
+    contents::Contents,
     memo::{Copies, Known, Memo},
-    slot::Contents,
     trails::Trails,
     want::{Want, Wants},
 };
@@ -63,6 +63,11 @@ pub(super) fn of(input: &PlanInput, contents: &[Contents], claims: &Claims, plan
             && matches!(source, Some(Source::Missing)),
     };
     let of_slot = |(slot, contents): (&Slot, &Contents)| {
+        if is_frozen(input, slot) {
+            let want =
+                |key: &Str| if source.is_some() && slot.writes_now(key) { Want::AsCreated } else { Want::Disowned };
+            return claims.our_keys(slot).into_iter().map(|key| (key.clone(), want(&key))).collect();
+        }
         let mut wants = Wants::new();
         let mut otherwise = match input.target_match {
             TargetMatch::Orphaned => Want::Disowned,
@@ -75,6 +80,7 @@ pub(super) fn of(input: &PlanInput, contents: &[Contents], claims: &Claims, plan
                 plan.notes.push(Note::of_path(Reason::InvalidEntry, slot.path().text(), why));
             } else {
                 wants = steps.wants(slot, mapping, plan);
+                wants.retain(|key, _| !mapping.retired.contains(key));
             }
             if plan.notes.len() > problems {
                 otherwise = Want::Unknown;
@@ -82,8 +88,18 @@ pub(super) fn of(input: &PlanInput, contents: &[Contents], claims: &Claims, plan
         }
         for key in claims.our_keys(slot) {
             if key != input.rule.id.record_key {
-                let is_kept = steps.keeps_keys && slot.writes_now(&key) && !steps.needs_no_source(slot, &key);
+                let is_kept = steps.keeps_keys
+                    && slot.writes_now(&key)
+                    && !slot.retires(&key)
+                    && !steps.needs_no_source(slot, &key);
                 wants.entry(key).or_insert_with(|| if is_kept { Want::Kept } else { otherwise.clone() });
+            }
+        }
+        let retired = slot.mapping.iter().flat_map(|mapping| &mapping.retired);
+        for key in retired.filter(|key| source.is_some() && !input.is_admission && contents.entries.get(key).is_some())
+        {
+            if !claims.on(slot, contents, key, false).ours {
+                wants.insert(key.clone(), Want::Retired);
             }
         }
         wants
@@ -93,6 +109,11 @@ pub(super) fn of(input: &PlanInput, contents: &[Contents], claims: &Claims, plan
     plan.skipped.dedup();
     plan.skipped.truncate(MAX_LISTED);
     wants
+}
+
+/// The API server refuses any change to a Job's template.
+fn is_frozen(input: &PlanInput, slot: &Slot) -> bool {
+    input.request.is_none() && input.target.kind.is("batch", "Job") && slot.path().starts_with(&["spec", "template"])
 }
 
 fn usable_memo<'a>(input: &PlanInput, sources: &'a SourceGroup) -> Option<&'a Memo> {
@@ -123,7 +144,7 @@ impl<'a> Steps<'a> {
     /// For these formulas.
     fn context<'f>(&self, mut formulas: impl Iterator<Item = &'f Formula> + Clone) -> Context<'_> {
         let sees_bare_source = self.input.rule.pairing == Pairing::Itself;
-        let mut inputs = Inputs::default();
+        let mut inputs = Inputs { request: self.input.request, ..Inputs::default() };
         if formulas.clone().any(Formula::reads_sources) {
             let seen = self.sources.iter().map(|it| if sees_bare_source { (self.bare_target)() } else { &*it.object });
             inputs.sources = self.seen_sources.get_or_init(|| seen.collect());

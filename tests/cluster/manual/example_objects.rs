@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::chart::documents;
 use crate::support::example::{definitions, file, names};
-use crate::support::{Api, Folder, Object, PlaneOptions, Test, poll, repository, yaml};
+use crate::support::{Api, Folder, Object, PlaneOptions, Test, eventually, poll, repository, yaml};
 
 const CLUSTER: &str = "metasync.dev/cluster";
 
@@ -52,7 +52,7 @@ struct Run<'a> {
     t: Test,
     remote: &'a Test,
     objects: Vec<Object>,
-    rule: Value,
+    rules: Vec<Value>,
 }
 
 impl<'a> Run<'a> {
@@ -75,7 +75,9 @@ impl<'a> Run<'a> {
             // Without controllers, a Namespace never goes.
             objects.push(if manifest["kind"] == "Namespace" { cluster.apply(manifest) } else { api.create(manifest) });
         }
-        Self { rule: documents(&file("", name)).remove(0), t, remote, objects }
+        let mut rules = documents(&file("", name));
+        rules.retain(|it| it["apiVersion"] == "metasync.dev/v1alpha1");
+        Self { t, remote, objects, rules }
     }
 
     fn rbac(&self, whom: &str) -> Vec<Value> {
@@ -102,14 +104,14 @@ impl<'a> Run<'a> {
         granted
     }
 
-    /// With the operator and the rule in place, until `check` returns.
-    fn with(&self, rights: &Rights, check: impl Fn(&Object)) {
+    /// With the operator and the rules in place, until `check` returns.
+    fn with(&self, rights: &Rights, check: impl Fn(&[Object])) {
         let granted = self.grant(rights);
         let operator = self.t.operator_as(&self.t.account("$ID-operator"), &[]);
-        let rule = self.t.apply(&self.rule);
-        check(&rule);
+        let rules: Vec<_> = self.rules.iter().map(|rule| self.t.apply(rule)).collect();
+        check(&rules);
         drop(operator);
-        granted.iter().chain([&rule]).for_each(discard);
+        granted.iter().chain(&rules).for_each(discard);
     }
 }
 
@@ -155,9 +157,16 @@ fn the_operator_gives_the_expected_objects_with_what_rbac_prints_and_with_no_les
             tenant: run.rbac("tenant"),
         };
         for less in rights.with_less() {
-            run.with(&less, |rule| drop(rule.wait_reason("Forbidden")));
+            run.with(&less, |rules| {
+                eventually("a right to be missed", || {
+                    rules.iter().any(|it| it.condition("Ready")["reason"] == "Forbidden")
+                });
+            });
         }
-        run.with(&rights, |rule| {
+        run.with(&rights, |rules| {
+            if !run.rules[0]["spec"]["labels"]["remove"].is_null() {
+                rules[0].approve_hold();
+            }
             for (object, expected) in run.objects.iter().zip(documents(&file("expected/", &name))) {
                 poll(|| {
                     let stored = object.get();
@@ -165,7 +174,9 @@ fn the_operator_gives_the_expected_objects_with_what_rbac_prints_and_with_no_les
                     is_same.then_some(()).ok_or_else(|| format!("{expected}, and not {stored}"))
                 });
             }
-            rule.wait_reason(if run.rule["spec"]["admission"].is_null() { "Synced" } else { "AdmissionUnavailable" });
+            for rule in rules {
+                rule.wait_reason(if rule.at("/spec/admission").is_null() { "Synced" } else { "AdmissionUnavailable" });
+            }
         });
         run.objects.iter().for_each(discard);
     }

@@ -119,17 +119,20 @@ fn nodepool_to_nodes() {
         "Node",
         format!("{{name: gpu-1, labels: {{{born}, karpenter.sh/nodepool: gpu}}}}"),
     );
+    let on_aws =
+        t.by("kubelet").bare("v1", "Node", format!("{{name: gpu-2, labels: {{{born}, karpenter.sh/nodepool: gpu}}}}"));
     let revisions = node.watch();
 
     let plan = Folder::new()
         .ask(&t.plane.kubeconfig, &format!("plan -f {}", repository("examples/nodepool-to-nodes.yaml").display()));
-    assert_mentions(plan.success(), &["takes over 2 keys without a change"]);
+    assert_mentions(plan.success(), &["takes over 4 keys without a change"]);
 
     let example = Example::run(t);
     example.assert_settled();
     revisions.assert_label_stayed("example.com/old");
     pool.merge("{spec: {template: {metadata: {labels: {example.com/old: null}}}}}");
     node.wait_labels("{example.com/pool: gpu, karpenter.sh/nodepool: gpu}");
+    on_aws.wait_labels(node.labels());
     revisions.assert_label_stayed("example.com/pool");
     example.assert_settled();
 }

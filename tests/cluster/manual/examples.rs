@@ -238,8 +238,13 @@ fn tenant() {
 #[test]
 fn every_example_has_a_test_and_is_in_the_cookbook() {
     let cookbook = fs::read_to_string(repository("docs/cookbook.md")).expect("read the cookbook");
-    let tests =
-        [include_str!("examples.rs"), include_str!("example_values.rs"), include_str!("example_fleets.rs")].concat();
+    let tests = [
+        include_str!("examples.rs"),
+        include_str!("example_lifetimes.rs"),
+        include_str!("example_values.rs"),
+        include_str!("example_fleets.rs"),
+    ]
+    .concat();
     for entry in fs::read_dir(repository("examples")).expect("list the examples") {
         let file = entry.expect("list the examples").file_name().into_string().expect("a plain name");
         if let Some(name) = file.strip_suffix(".yaml") {

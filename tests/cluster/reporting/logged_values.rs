@@ -16,16 +16,19 @@ fn what_adopt_overwrote_is_put_back_by_the_recipe_and_is_logged_only_on_request(
     let long = format!("'\"$(exit 1)\n{}", "x".repeat(1000));
     source.annotate("{note: short}");
     target.annotate(json!({"note": long}));
+    let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: target, labels: {app: a}}, data: {db: b}}";
+    t.kubectl_with_input("apply -f -", &format!("---\n{manifest}")).success();
+    target.label("{stray: old}");
     let mut operator = t.operator_with(&["--log-format=json", "--log-values"]);
-    let rule = t.copy_rule("{adopt: [test]}");
-    target.wait_labels("{team: crimson, tier: golden}");
+    let rule = t.copy_rule("{adopt: [test], labels: {include: ['*'], remove: [stray]}, limits: {removals: unlimited}}");
+    target.wait_labels("{team: crimson, tier: golden, app: a}");
     source.label("{team: scarlet}");
     eventually("the second write in the log", || operator.logs().contains("scarlet"));
     rule.merge("{spec: {suspend: true}}");
     rule.wait_reason("Suspended");
 
     let page = Page::read(&repository("docs/operations.md"));
-    let recipe = &page.blocks.iter().find(|block| block.text.contains("put-back")).unwrap().text;
+    let recipe = &page.blocks.iter().find(|block| block.text.contains("metasync.log")).unwrap().text;
     let folder = Folder::new();
     folder.write("metasync.log", operator.logs());
     let folders = ["jq", "kubectl"].map(|name| Path::new(tool(name).get_program()).parent().unwrap().to_owned());
@@ -35,8 +38,9 @@ fn what_adopt_overwrote_is_put_back_by_the_recipe_and_is_logged_only_on_request(
     run(shell.env("KUBECONFIG", &t.plane.kubeconfig), &recipe.replace("cost-labels", &t.id)).success();
     assert_eq!(
         (target.labels(), &target.annotations()["note"]),
-        (json!({"team": "azure", "tier": "golden"}), &json!(long))
+        (json!({"team": "azure", "tier": "golden", "app": "a", "stray": "old"}), &json!(long))
     );
+    assert_eq!(target.at("/data"), json!({"db": "b"}));
 
     operator.terminate();
     let operator = t.operator_with(&["--log-format=json"]);

@@ -1,0 +1,19 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: node-labels
+---
+apiVersion: v1
+kind: Node
+metadata:
+  labels:
+    example.com/rack: r7
+  name: worker-1
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    example.com/rack: r7
+  name: worker-1
+  namespace: node-labels

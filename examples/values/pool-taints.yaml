@@ -1,0 +1,5 @@
+rbac:
+  extraSources:
+  - {apiGroups: [karpenter.sh], resources: [nodepools]}
+  extraTargets:
+  - {apiGroups: [""], resources: [nodes]}

@@ -1,0 +1,3 @@
+rbac:
+  extraTargets:
+  - {apiGroups: [""], resources: [nodes]}
