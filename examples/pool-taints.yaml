@@ -18,6 +18,8 @@ spec:
       target: metadata.labels['karpenter.sh/nodepool']
   fields:
   - {from: spec.template.spec.taints, include: ["*"], to: spec.taints, format: TaintList}
+  # A Node may register with these taints, and a list does not tell who has added which. Other taints are not adopted.
+  adopt: ["*"]
   # No Pod is scheduled to a new Node before it has its taints.
   admission: {}
   # The taints go with their pool.

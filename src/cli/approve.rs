@@ -16,7 +16,7 @@ use super::{
     terminal::{self, BOLD, DIM, PLAIN, Page, RED, YELLOW, counted, excerpt},
 };
 use crate::{
-    api::{APPROVE, Action, HeldKey, Hold, RuleKind, RuleObject},
+    api::{APPROVE, Action, HeldKey, Hold, LossCause, RuleKind, RuleObject},
     cluster::{Api, Error, MERGE_PATCH, Resource},
     limits::describe_causes,
     preview::{changes::MAX_EXAMPLES, holds::WaitingValues},
@@ -131,7 +131,9 @@ fn render(title: &str, rule: &RuleObject, hold: &Hold, values: &WaitingValues) -
     let state = if rule.is_deleted() { " is being deleted, and" } else { "" };
     page.parts(&[(BOLD, &format!("{title}{state} has a hold")), (DIM, &format!(" (id {})", hold.id))]);
     if !hold.causes.is_empty() {
-        page.line(PLAIN, &format!("  because {}", describe_causes(&hold.causes)));
+        let is_new = rule.metadata.generation == Some(1) && hold.causes == [LossCause::RuleEdited];
+        let causes = if is_new { "the rule is new".to_owned() } else { describe_causes(&hold.causes) };
+        page.line(PLAIN, &format!("  because {causes}"));
     }
     for (action, count, outcome, style, sign) in [
         (Action::Remove, hold.removals, "lose keys", RED, '-'),

@@ -23,7 +23,7 @@ pub use managers::{Claim, HELM, MANAGER_PREFIX, Manager, is_entry_of, without_cl
 pub use path::{Path, Step};
 pub use reached::Reached;
 pub use record::Record;
-pub use snapshot::{LAST_APPLIED, Owner, Projection, Snapshot, WHOLE_OBJECT_KEYS, same_value};
+pub use snapshot::{LAST_APPLIED, Owner, Projection, Snapshot, WHOLE_OBJECT_KEYS, is_digest, same_value};
 
 /// Frees what no object uses any more.
 pub fn sweep_interned() {

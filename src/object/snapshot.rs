@@ -122,7 +122,11 @@ pub struct Snapshot {
 
 /// Whether a value from a snapshot, which may be a digest, is `wanted`.
 pub fn same_value(stored: &str, wanted: &str) -> bool {
-    stored == wanted || (wanted.len() > LONG_VALUE && stored.starts_with('\0') && stored == digest(wanted))
+    stored == wanted || (wanted.len() > LONG_VALUE && is_digest(stored) && stored == digest(wanted))
+}
+
+pub fn is_digest(stored: &str) -> bool {
+    stored.starts_with('\0')
 }
 
 pub(super) fn digest(value: &str) -> String {

@@ -15,7 +15,6 @@ pub(super) fn choose_owned(slots: &[Slot], contents: &mut [Contents], claims: &C
 }
 
 pub(super) fn choose_wanted(slots: &[Slot], contents: &mut [Contents], wants: &mut [Wants]) {
-    const TAKEN: &str = "someone else has a taint with this key and the new effect; remove one of the two";
     for ((slot, contents), wants) in slots.iter().zip(contents).zip(wants) {
         if slot.destination.layout != Layout::TaintList {
             continue;
@@ -26,7 +25,8 @@ pub(super) fn choose_wanted(slots: &[Slot], contents: &mut [Contents], wants: &m
             if contents.entries.get(key).is_none() {
                 new.push((key, value.clone()));
             } else if contents.is_other_taint(key, value) && contents.has_taint(key, value) {
-                *want = Want::Invalid(TAKEN.into());
+                // Someone has the new one. Once the old one has gone, theirs is the key's entry.
+                *want = Want::Unwanted;
             }
         }
         contents.choose_taints(slot, new.iter().map(|(key, value)| (*key, value)));

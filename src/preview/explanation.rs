@@ -205,7 +205,7 @@ impl Explanation {
             if account.selects && !owns && account.passed_over.is_empty() {
                 if !may_write {
                     account.notes.push(format!("does not write {key}"));
-                } else if account.source.is_some() {
+                } else if account.source.is_some() && account.notes.is_empty() {
                     account.notes.push(format!("its source has nothing that gives {key}"));
                 }
             }
@@ -275,6 +275,10 @@ impl Explanation {
             } else if let Some(why) = remark(decision) {
                 account.passed_over.push(PassedOver { path, key, why });
             }
+        }
+        let is_job = GroupKind::new(&self.object.api_version, &self.object.kind).is("batch", "Job");
+        if is_job && rule.mappings.iter().any(|mapping| mapping.footprint.destination.in_pod_template) {
+            account.notes.push("writes a Job's template only at its creation, since it cannot change".into());
         }
         if planned.pairing == Paired::Sourced {
             account.passed_over.extend(rule.mappings.iter().flat_map(|mapping| uncomputed(mapping, planned)));

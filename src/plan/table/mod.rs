@@ -238,7 +238,8 @@ impl Row<'_> {
 
     /// Nobody else has a say in such a key, from the target's creation on.
     fn is_of_request(&self) -> bool {
-        (self.claimants.ours || self.input.request.is_some()) && self.slot.is_of_request(&self.key)
+        let is_orphaned = || self.contents.owners(self.slot, self.input.target.object, &self.key).is_empty();
+        self.slot.is_of_request(&self.key) && (self.claimants.ours || self.input.request.is_some() || is_orphaned())
     }
 
     fn owner(&self) -> Str {

@@ -6,7 +6,7 @@ use super::{Steps, reads_target, with_source};
 use crate::{
     api::{ConflictPolicy, MissingSourcePolicy},
     expression::Variable,
-    object::{Path, Str, record::Trail},
+    object::{Path, Str, is_digest, record::Trail},
     plan::{
         PlanInput, Slot,
         trails::{MAX_TRAIL, Trails},
@@ -21,7 +21,12 @@ const ALL_SOURCES: &str = "sources";
 impl Steps<'_> {
     pub(super) fn computed(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {
         if formula.reads_request && self.input.request.is_none() {
-            return self.claims.our_keys(slot).contains(key).then_some(Want::AsCreated);
+            return self
+                .claims
+                .our_keys(slot)
+                .contains(key)
+                .then_some(Want::AsCreated)
+                .or_else(|| self.as_orphaned(slot, key));
         }
         // Under `Report`, an expression that has a value without a source stays current.
         let is_kept = self.keeps_keys
@@ -44,6 +49,21 @@ impl Steps<'_> {
             Some(want) => Some(want),
             None => self.has_hidden_its_input(slot, key, formula),
         }
+    }
+
+    /// No request comes twice. So a rule that is applied again takes up the values that its forerunner has left.
+    fn as_orphaned(&self, slot: &Slot, key: &Str) -> Option<Want> {
+        let target = self.input.target.object;
+        let value = target.metadata_map(slot.path())?.get(key)?.clone();
+        let claim = slot.claim(key);
+        if target.managers.iter().any(|manager| manager.owns(&claim)) {
+            return None;
+        }
+        Some(if is_digest(&value) {
+            Want::Unknown
+        } else {
+            Want::Value { value, origin: Origin::Computed, trail: Vec::new() }
+        })
     }
 
     /// An expression on `source` is evaluated for each of several, and the results are merged.

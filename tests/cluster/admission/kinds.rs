@@ -94,7 +94,7 @@ annotations: {owner: ann, kubernetes.io/ingress.class: other, volume.beta.kubern
     let keys =
         json!({"targets": targets, "labels": {"set": ours["labels"]}, "annotations": {"set": ours["annotations"]}});
     let taints = yaml(
-        "{targets: [{apiVersion: v1, kind: Node}], fields: [{to: spec.taints, format: KeyValueList, set: {a: b}}]}",
+        "{targets: [{apiVersion: v1, kind: Node}], fields: [{to: spec.taints, format: TaintList, set: {a: 'b:Sometimes'}}]}",
     );
     for (name, mut spec) in [("keys", keys), ("taints", taints)] {
         spec["admission"] = json!({"failurePolicy": "Fail"});

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Object, RefusedBy, Test, assert_mentions, why_invalid};
+use crate::support::{Folder, Object, RefusedBy, Test, assert_mentions, why_invalid};
 
 const VALUE: &str = "confidential";
 
@@ -105,13 +105,39 @@ fn an_immutable_field_of_a_custom_resource_is_reported() {
 }
 
 #[test]
-fn the_immutable_template_of_a_job_is_reported() {
+fn the_immutable_template_of_a_job_is_no_problem() {
     let t = Test::shared();
     let job = t.create(
         "{apiVersion: batch/v1, kind: Job, metadata: {name: job},
           spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: main}]}}}}",
     );
-    assert_reported(&t, &job, "{to: spec.template.metadata.labels, rollout: Always}", "WriteFailed");
+    let (source, revisions) = (t.config_map("{name: source, labels: {team: red}}"), job.watch());
+    let _operator = t.operator();
+    t.field_rule(&source, &job, "[{to: spec.template.metadata.labels, include: [team], rollout: Always}]")
+        .wait_synced();
+    revisions.assert_none();
+    let explained = Folder::new().ask(&t.plane.kubeconfig, &t.expand("explain job/job -n $ID --key team")).success();
+    assert!(explained.contains("only at its creation") && !explained.contains("has nothing"), "{explained}");
+}
+
+#[test]
+fn a_format_that_lacks_a_required_field_is_invalid() {
+    let t = Test::shared();
+    let _operator = t.operator();
+    let item = "{type: object, required: [key, scope], properties: {key: {type: string}, value: {type: string}, scope: {type: string}}}";
+    let schema = format!("{{type: object, properties: {{tags: {{type: array, items: {item}}}}}}}");
+    t.crd("$ID.example.com", "Gadget", "Namespaced", schema);
+    for (name, target, to, named) in [
+        ("$ID-a", "apiVersion: v1, kind: Node, name: $ID", "spec.taints", "TaintList"),
+        ("$ID-b", "apiVersion: $ID.example.com/v1, kind: Gadget", "spec.tags", "scope"),
+    ] {
+        let rule = t.rule_named(
+            name,
+            format!("{{targets: [{{{target}}}], fields: [{{to: {to}, format: KeyValueList, set: {{a: b}}}}]}}"),
+        );
+        rule.wait_reason("InvalidSpec");
+        assert_mentions(rule.ready_message(), &[named]);
+    }
 }
 
 #[test]

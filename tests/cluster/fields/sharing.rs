@@ -330,3 +330,23 @@ fn a_key_that_only_a_record_claims_goes_to_a_higher_rule() {
     assert_eq!(pool.at("/spec/tags/team"), "blue");
     holder.wait_reason("Conflict");
 }
+
+#[test]
+fn a_taint_goes_when_its_new_effect_is_someone_elses() {
+    let t = Test::shared();
+    let theirs = json!({"key": "gpu", "value": "a", "effect": "NoSchedule"});
+    let node =
+        t.create(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": t.id}, "spec": {"taints": [theirs]}}));
+    let fields = |taint: &str| json!([{"to": "spec.taints", "format": "TaintList", "set": {"gpu": taint}}]);
+    let targets = json!([{"apiVersion": "v1", "kind": "Node", "name": t.id}]);
+    let _operator = t.operator();
+    let limits = json!({"removals": "unlimited"});
+    let rule =
+        t.rule(json!({"targets": targets, "fields": fields("a:NoExecute"), "removalDelay": "0s", "limits": limits}));
+    node.wait("the rule's taint", |node| node["spec"]["taints"].to_string().contains("NoExecute"));
+
+    rule.merge(json!({"spec": {"fields": fields("b:NoSchedule")}}));
+    rule.wait_problem("Conflict");
+    let taints = node.at("/spec/taints");
+    assert_eq!(taints.as_array().unwrap().iter().filter(|it| it["key"] == "gpu").collect::<Vec<_>>(), [&theirs]);
+}

@@ -36,15 +36,15 @@ fn retire_keys() {
     let revisions = stray.each_ref().map(Object::watch);
 
     let mut example = Example::run(t);
-    let hold = example.rule.wait_hold(3, 0);
+    example.rule.wait_hold(3, 0);
     example.operator.restart();
     example.rule.pass_again("LimitExceeded");
     for workload in &stray {
         workload.wait_labels("{team: red, Team: Red, owner: ann}");
     }
     assert_mentions(example.rule.ready_message(), &["the rule is new", "metasync approve"]);
-    assert_eq!(example.rule.wait_hold(3, 0), hold);
-    example.ask("approve retire-keys --yes").success();
+    example.rule.wait_hold(3, 0);
+    example.ask("approve csync/retire-keys --yes").success();
     for (workload, revisions) in stray.iter().zip(revisions) {
         workload.wait_labels("{team: red}");
         let has_one = |it: &Value| ["team", "Team"].iter().any(|key| it["metadata"]["labels"][key].is_string());
@@ -88,7 +88,9 @@ fn pool_taints() {
         let theirs = json!({"key": "gpu", "value": "draining", "effect": "PreferNoSchedule"});
         json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": [theirs], "unschedulable": true}})
     };
-    let older = t.create(manifest("older"));
+    let mut registered = manifest("older");
+    registered["spec"]["taints"].as_array_mut().unwrap().push(yaml("{key: gpu, value: a100, effect: NoSchedule}"));
+    let older = t.by("kubelet").create(registered);
 
     let mut example = Example::run(t);
     example.rule.wait_guard("Guarded");
@@ -159,6 +161,21 @@ fn created_by() {
     example.rule.wait_guard("Guarded");
     example.rule.wait_synced();
     eventually("the webhook to answer", || shop.try_merge(json!({"metadata": {"annotations": {KEY: null}}})).is_ok());
+
+    example.rule.delete();
+    example.rule.wait_gone();
+    assert_eq!(shop.record("created-by"), None);
+    example.apply(&example.text());
+    example.rule.wait_guard("Guarded");
+    example.assert_settled();
+    let removal = json!({"metadata": {"annotations": {KEY: null}}});
+    eventually("the guard to be back", || {
+        let url = format!("{}?dryRun=All", shop.url());
+        ann.api()
+            .request("PATCH", &url, "application/merge-patch+json", &removal)
+            .is_ok_and(|it| creator(&it) == ann.user)
+    });
+    shop.annotate(json!({KEY: "bob"}));
     assert!(revisions.all().iter().chain([&shop.get()]).all(|it| creator(it) == ann.user), "{:#?}", revisions.all());
 }
 

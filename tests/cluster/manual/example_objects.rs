@@ -148,7 +148,10 @@ fn own_keys(object: &Value) -> Vec<&String> {
 fn the_operator_gives_the_expected_objects_with_what_rbac_prints_and_with_no_less() {
     let options = PlaneOptions { without_audit: true, ..PlaneOptions::default() };
     let (hub, remote) = (Test::private(options), Test::private(PlaneOptions { without_crds: true, ..options }));
-    for name in names() {
+    let mut names = names();
+    // It leaves its annotation on the Namespaces of all the others.
+    names.sort_by_key(|name| name == "created-by");
+    for name in names {
         println!("{name}");
         let run = Run::new(&hub, &remote, &name);
         let rights = Rights {

@@ -47,7 +47,7 @@ fn a_typo_in_cost_defaults_is_held_and_fails_the_documented_gate() {
     let revisions: Vec<_> = targets.iter().map(Object::watch).collect();
 
     let page = fs::read_to_string(repository("docs/gitops.md")).expect("read the page");
-    let arguments = page.lines().find_map(|line| line.strip_prefix("metasync plan ")).expect("the gate");
+    let arguments = page.lines().filter_map(|line| line.strip_prefix("metasync plan ")).next_back().expect("the gate");
     let gate = |rule: &str| {
         Folder::new().write("rendered.yaml", rule).ask(&example.t.plane.kubeconfig, &format!("plan {arguments}"))
     };

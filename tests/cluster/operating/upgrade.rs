@@ -43,8 +43,12 @@ fn store(api: &Api, stored: &Value) -> Object {
         let patch = json!([{"op": "add", "path": "/status", "value": status}]);
         api.request("PATCH", &format!("{}/status", object.url()), "application/json-patch+json", &patch).unwrap();
     }
-    let loaded =
+    let mut loaded =
         object.update(|object| object["metadata"]["managedFields"] = stored["metadata"]["managedFields"].clone());
+    // Today's CRD gives it a default.
+    if let Some(counts) = loaded.pointer_mut("/status/targets").and_then(Value::as_object_mut) {
+        counts.remove("incomplete");
+    }
     for part in
         ["/metadata/labels", "/metadata/annotations", "/metadata/finalizers", "/metadata/managedFields", "/status"]
     {

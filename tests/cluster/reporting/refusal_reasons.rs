@@ -7,19 +7,16 @@ use tokio::net::TcpListener;
 use crate::support::{Folder, PlaneOptions, Test, assert_mentions, runtime};
 
 #[test]
-fn a_jobs_template_is_said_to_be_immutable_and_is_not_quoted() {
+fn a_pods_spec_is_said_to_be_immutable_and_is_not_quoted() {
     let t = Test::shared();
     let source = t.config_map("{name: source, labels: {team: crimson}}");
-    let job = t.create(
-        "{apiVersion: batch/v1, kind: Job, metadata: {name: job}, spec: {template: {spec: {restartPolicy: Never,
-          containers: [{name: a, image: a, env: [{name: PASSWORD, value: 'hunter2\"}'}]}]}}}}",
+    let pod = t.create(
+        "{apiVersion: v1, kind: Pod, metadata: {name: pod},
+          spec: {containers: [{name: a, image: a, env: [{name: PASSWORD, value: 'hunter2\"}'}]}]}}",
     );
     let operator = t.operator();
-    let rule = t.field_rule(&source, &job, "[{to: spec.template.metadata.labels, include: [team], rollout: Always}]");
-    assert_mentions(
-        &rule.wait_problem("WriteFailed")["message"],
-        &["spec.template: Invalid value: field is immutable"],
-    );
+    let rule = t.field_rule(&source, &pod, "[{to: spec.nodeSelector, include: [team]}]");
+    assert_mentions(&rule.wait_problem("WriteFailed")["message"], &["pod updates may not change fields"]);
     rule.assert_keeps_secret(&operator, &["crimson", "hunter2"]);
 }
 

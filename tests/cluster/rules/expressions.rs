@@ -195,3 +195,20 @@ fn a_key_that_is_computed_from_itself_is_not_lost_and_a_typo_in_where_is_named()
     let typo = t.set_rule("$ID-typo", "{a: b}", &format!("{{targets: {targets}}}"));
     typo.wait("a warning", |rule| rule["status"]["warnings"].to_string().contains("spec.targets[0].where"));
 }
+
+#[test]
+fn a_mistake_that_once_gave_no_value_keeps_the_key() {
+    let t = Test::shared();
+    let (_, target) = t.pair("{team: red}", "{}");
+    let _operator = t.operator();
+    let spec =
+        |expression: &str| json!({"labels": {"compute": {"team": expression}}, "limits": {"removals": "unlimited"}});
+    let rule = t.copy_rule(spec("source.metadata.labels.team"));
+    target.wait_labels("{team: red}");
+    target.merge("{metadata: {finalizers: [example.com/list]}}");
+    for expression in ["source.metadata.labels[?'nope'].value()", "target.metadata.finalizers.name"] {
+        rule.merge(json!({"spec": spec(expression)}));
+        rule.wait_problem("InvalidEntry");
+        assert_eq!(target.labels()["team"], "red");
+    }
+}
