@@ -53,7 +53,7 @@ e2e:
 # The simulator, JOBS seeds at a time, until FAULTS faults have struck. Without SEED, the first is random.
 .PHONY: simulate
 simulate:
-	SEED=$(SEED) FAULTS=$(FAULTS) JOBS=$(JOBS) cargo test --locked --profile simulate --bin metasync -- --ignored --nocapture
+	SEED=$(SEED) FAULTS=$(FAULTS) JOBS=$(JOBS) cargo test --locked --profile simulate --bin metasync -- --ignored --nocapture long_simulation
 
 # The same for the fault test, on a real control plane.
 .PHONY: soak
@@ -75,3 +75,8 @@ breakages:
 .PHONY: bench
 bench:
 	cargo bench --locked --bench scale -- $(BENCH)
+
+# The engine's CPU and heap for a fleet in memory, with 1,000 Pods in each cluster.
+.PHONY: scale
+scale:
+	CLUSTERS=$(CLUSTERS) cargo test --locked --profile simulate --bin metasync -- --ignored --nocapture a_large_fleet

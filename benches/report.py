@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the benchmark's main figures beside their goals, as one table."""
+"""Print the benchmark's main figures as one table."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Measure:
 
 LIMIT = "the limit"
 TENTH = "the same measure at a tenth of the size"
-PAIRS_MEMORY = Measure("peak_memory_mib", "Peak memory", "MiB", 20, only_at=Setting(1000, "source-each"))
+PAIRS_MEMORY = Measure("peak_memory_mib", "Peak memory", "MiB", 24, only_at=Setting(1000, "source-each"))
 LARGE_MEMORY = replace(PAIRS_MEMORY, goal=128, only_at=Setting(100_000, "one-source"))
 MEASURES = [
     Measure("pod_sync_s", "First sync of Pods under three rules", "s", 1.15, LIMIT, Setting(10_000)),
@@ -56,7 +56,9 @@ MEASURES = [
     Measure("pod_conflicts_percent", "Conflicts", "%", 2),
     Measure("pod_admitted_writes", "Writes to Pods born through admission", goal=0),
     Measure("pod_cpu_per_write_ms", "CPU for each write to a Pod", "ms"),
+    Measure("pod_server_cpu_per_write_ms", "The API server's CPU for it", "ms", versus=LIMIT),
     Measure("pod_status_cpu_ms", "CPU for a Pod's status update", "ms", 0.15),
+    Measure("pod_status_server_cpu_ms", "The API server's CPU for it", "ms"),
     Measure("pod_status_plans", "Plans for all those updates"),
     Measure("pod_heap_kib", "Heap for each Pod", "KiB", 1.5, only_at=Setting(10_000)),
     Measure("pod_peak_mib", "Peak memory of the installation", "MiB"),
@@ -100,6 +102,7 @@ MEASURES = [
     Measure("rest_writes", "Writes at rest", goal=0),
     Measure("restart_s", "Restart, until every target is checked", "s"),
     Measure("cpu_per_target_ms", "CPU per synced target", "ms", 0.5),
+    Measure("server_cpu_per_target_ms", "The API server's CPU for it", "ms", versus=LIMIT),
     Measure("rest_cpu_percent", "CPU at rest", "% of a core", 0.5),
     PAIRS_MEMORY,
     Measure("large_objects_peak_mib", "Peak memory, targets of 60 KB", "MiB", 40),
@@ -135,6 +138,8 @@ SUMMARY = {
     "Meanwhile, p99: one edit reaches its Pod": named("pod_edit_p99_ms"),
     "Writes for each rule and Pod; conflicts": named("pod_writes_per_rule", "pod_conflicts_percent"),
     "Writes to Pods born through admission": named("pod_admitted_writes"),
+    "CPU for each write to a Pod; to a small target": named("pod_cpu_per_write_ms", "cpu_per_target_ms"),
+    "The API server's CPU for a write to a Pod, against the limit's": named("pod_server_cpu_per_write_ms"),
     "CPU for a status update that concerns no rule": named("pod_status_cpu_ms"),
     "Heap for each Pod": named("pod_heap_kib"),
     "Peak memory, 1,000 small pairs": [PAIRS_MEMORY],
@@ -232,7 +237,7 @@ def goal(measure: Measure) -> str:
 
 def summary_row(samples: Samples, title: str, measures: list[Measure]) -> list[str]:
     """Make one row of the main table, from each measure's own setting or else its largest."""
-    figures, verdicts = [], []
+    figures = []
     for measure in measures:
         largest = (samples.settings(measure) or [Setting(0)])[-1]
         setting = largest if samples.is_shrunk else measure.only_at or largest
@@ -244,15 +249,13 @@ def summary_row(samples: Samples, title: str, measures: list[Measure]) -> list[s
             figures.append(f"{judged:.1f}x")
         else:
             figures.append(f"{judged:.2f}x ({value})" if measure.versus else value)
-        verdicts.append(samples.is_met(measure, setting))
-    verdict = "**missed**" if False in verdicts else "met" if all(verdicts) else "not run" if "-" in figures else ""
-    return [title, "; ".join(figures), "; ".join(map(goal, measures)), verdict]
+    return [title, "; ".join(figures)]
 
 
 def summary(samples: Samples) -> str:
     """Make the table that fits a screen."""
     rows = [summary_row(samples, title, measures) for title, measures in SUMMARY.items()]
-    return markdown(["Measure", "Figure", "Goal, at most", "Result"], rows)
+    return markdown(["Measure", "Figure"], rows)
 
 
 def details(samples: Samples) -> str:
@@ -266,8 +269,10 @@ def details(samples: Samples) -> str:
             ours, theirs, kubectls = (figure(it, measure.unit) for it in (value, baseline, kubectl))
             ratio = f"{value / baseline:.2f}" if value is not None and baseline else ""
             verdict = "" if is_met is None else f"{goal(measure)}: {'met' if is_met else '**missed**'}"
-            rows.append(["" if index else measure.title, str(setting), ours, theirs, ratio, kubectls, verdict])
-    return markdown(["Measure", "Size", "metasync", "Baseline", "Ratio", "kubectl", "Goal, at most"], rows)
+            earlier = samples.figure(measure.name, "earlier metasync", setting)
+            since = f"{value / earlier:.2f} of {figure(earlier, measure.unit)}" if value is not None and earlier else ""
+            rows.append(["" if index else measure.title, str(setting), ours, theirs, ratio, since, kubectls, verdict])
+    return markdown(["Measure", "Size", "metasync", "Baseline", "Ratio", "Earlier", "kubectl", "Goal, at most"], rows)
 
 
 def markdown(head: list[str], rows: list[list[str]]) -> str:

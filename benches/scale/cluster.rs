@@ -9,9 +9,9 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::Options;
-use crate::meter::cpu_ms;
+use crate::meter::{cpu_ms, process_cpu_ms};
 use crate::population::{LABELS, Population, SETUP_CONCURRENCY};
-use crate::support::{Api, Object, Operator, PlaneOptions, Test, runtime};
+use crate::support::{Api, Object, Operator, PlaneOptions, Test, admission_flags, runtime};
 use crate::wire::{self, Call, JSON, call};
 
 /// Every client gets this long for one step.
@@ -26,6 +26,7 @@ pub struct Cluster {
     /// The operator's account, which the baselines use too: the administrator would skip fairness queues and RBAC.
     pub account: Api,
     binary: PathBuf,
+    has_guard: bool,
 }
 
 impl Cluster {
@@ -35,12 +36,28 @@ impl Cluster {
 
     pub fn start_with(options: &Options, apiserver_args: &'static [&'static str]) -> Self {
         let test = Test::private(PlaneOptions { without_audit: true, apiserver_args, ..PlaneOptions::default() });
-        Self { account: test.operator_account().api(), test, binary: options.binary.clone() }
+        Self {
+            account: test.operator_account().api(),
+            test,
+            binary: options.binary.clone(),
+            has_guard: !options.is_earlier,
+        }
     }
 
-    /// With its default settings.
+    /// With the chart's default settings.
     pub fn operator(&self) -> Operator {
-        self.operator_with(&[])
+        let [listen, url] = admission_flags();
+        if self.has_guard { self.operator_with(&[&listen, &url]) } else { self.operator_with(&[]) }
+    }
+
+    /// For when no operator runs, so that the next client does not pay for its webhook.
+    pub fn unregister(&self) {
+        let url = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+        self.test.request("DELETE", url, JSON, &Value::Null).expect("delete the configuration");
+    }
+
+    pub fn server_cpu_ms(&self) -> f64 {
+        process_cpu_ms(self.test.plane.apiserver_pid())
     }
 
     pub fn operator_with(&self, args: &[&str]) -> Operator {

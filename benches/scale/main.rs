@@ -67,7 +67,8 @@ fn main() -> ExitCode {
     for (rows, measure) in CASES.into_iter().filter(|(rows, _)| options.wants_any(rows)) {
         let (rows, start) = (rows.iter().filter(|&&row| options.wants(row)).collect::<Vec<_>>(), Instant::now());
         // One failure should not cost the rest of a long run.
-        let outcome = catch_unwind(AssertUnwindSafe(|| measure(&options, &results)));
+        let measure_all = || options.builds().iter().for_each(|build| measure(build, &results.of(build)));
+        let outcome = catch_unwind(AssertUnwindSafe(measure_all));
         eprintln!("{rows:?} took {:.0?}", start.elapsed());
         if outcome.is_err() {
             failed.extend(rows);

@@ -13,7 +13,11 @@ pub fn proc_field(file: &str, name: &str) -> Option<String> {
 
 /// User and system time of all threads.
 pub fn cpu_ms(operator: &Operator) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{}/task", operator.pid())).expect("the operator runs");
+    process_cpu_ms(operator.pid())
+}
+
+pub fn process_cpu_ms(pid: u32) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("the process runs");
     let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
     stats.filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e6
 }

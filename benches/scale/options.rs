@@ -12,7 +12,7 @@ const USUAL_ROWS: &str = "pod-sync,pod-latency,pod-heap,pod-status,pod-admission
                           tenants,greedy-tenants,merged-sources,fleet,expressions,node-status,memory,\
                           admission,reviews,admission-under-load";
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(name = "make bench")]
 pub struct Options {
     /// What to measure
@@ -44,6 +44,11 @@ pub struct Options {
     /// Another build of metasync to measure
     #[arg(long, default_value = env!("CARGO_BIN_EXE_metasync"))]
     pub binary: PathBuf,
+    /// A build to measure first, for the ratios of `report.py --all`; it runs without the guard, as 0.1 does by default
+    #[arg(long, value_name = "BINARY")]
+    earlier: Option<PathBuf>,
+    #[arg(skip)]
+    pub is_earlier: bool,
     /// Wait for Enter before timing these rows, to attach a profiler or to stop other work
     #[arg(long, value_delimiter = ',', value_name = "ROWS", hide_possible_values = true)]
     pause: Vec<Row>,
@@ -115,6 +120,13 @@ pub enum Row {
 }
 
 impl Options {
+    /// Those for each build that is to be measured.
+    pub fn builds(&self) -> Vec<Self> {
+        let earlier =
+            self.earlier.iter().map(|binary| Self { binary: binary.clone(), is_earlier: true, ..self.clone() });
+        earlier.chain([self.clone()]).collect()
+    }
+
     pub fn wants(&self, row: Row) -> bool {
         self.rows.contains(&row)
     }

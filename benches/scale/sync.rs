@@ -56,6 +56,7 @@ fn measure_at(options: &Options, results: &Results, size: usize) {
                 drop(operator);
             }
             discard(&rule);
+            cluster.unregister();
             // Between the shapes, to be close in time to both.
             if turn == 0 && options.wants(Row::FirstSync) {
                 bench.limit_first_sync();
@@ -89,7 +90,7 @@ impl Bench<'_> {
         }
         self.options.pause_before(&[Row::FirstSync, Row::Memory, Row::Rest], &operator);
         let (patches, cpu) = (self.cluster.patches("configmaps"), cpu_ms(&operator));
-        let mut rule = None;
+        let (server_cpu, mut rule) = (self.cluster.server_cpu_ms(), None);
         let seconds = time_writes(&operator, self.size, || rule = Some(self.create_rule(&self.population, shape)));
         wait_until_idle(&operator, self.size);
 
@@ -97,6 +98,7 @@ impl Bench<'_> {
         if self.options.wants(Row::FirstSync) {
             series.record("first_sync_s", seconds);
         }
+        series.record("server_cpu_per_target_ms", (self.cluster.server_cpu_ms() - server_cpu) / size);
         series.record("cpu_per_target_ms", (cpu_ms(&operator) - cpu) / size);
         series.record("first_sync_writes_per_target", (self.cluster.patches("configmaps") - patches) / size);
         let mut writes = Vec::new();
@@ -127,7 +129,10 @@ impl Bench<'_> {
     }
 
     fn limit_first_sync(&self) {
-        self.series("limit", None).record("first_sync_s", self.prepare_limit()());
+        let (series, send, server_cpu) =
+            (self.series("limit", None), self.prepare_limit(), self.cluster.server_cpu_ms());
+        series.record("first_sync_s", send());
+        series.record("server_cpu_per_target_ms", (self.cluster.server_cpu_ms() - server_cpu) / self.size as f64);
     }
 
     /// One command can give the targets only the same values, and no annotation, so it does less than the others.

@@ -17,6 +17,7 @@ pub mod model;
 mod network;
 mod replicas;
 mod run;
+mod scale;
 mod scenarios;
 #[allow(dead_code, reason = "the fault test uses the rest")]
 #[path = "../faults/script/mod.rs"]

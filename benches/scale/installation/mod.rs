@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::cluster::{Cluster, cost_of_updates, discard, time_writes, wait_for_no_cpu, writes};
 use crate::meter::{cpu_ms, peak_mib, settled_heap_mib};
 use crate::results::{Results, Series};
-use crate::support::{Object, Operator, admission_flags, eventually, runtime};
+use crate::support::{Object, Operator, eventually, runtime};
 use crate::wire::{self, Call};
 use crate::{Options, Row, limit};
 use estate::Estate;
@@ -67,10 +67,11 @@ impl<'a> Installation<'a> {
         if options.wants(Row::PodStatus) {
             self.status_updates(&operator);
         }
-        if options.wants(Row::PodAdmission) {
+        if options.wants(Row::PodAdmission) && !options.is_earlier {
             self.births(&operator, &rules);
         }
         drop(operator);
+        self.cluster.unregister();
         if options.wants(Row::PodSync) {
             self.limit(&writes);
         }
@@ -78,8 +79,7 @@ impl<'a> Installation<'a> {
 
     /// Returns once the 17 rules that do not write to Pods have done their work.
     fn operator(&self) -> Operator {
-        let [listen, url] = admission_flags();
-        let operator = self.cluster.operator_with(&[&listen, &url]);
+        let operator = self.cluster.operator();
         for (name, _) in rules::others(&self.cluster.test) {
             self.rule(&name).wait_synced();
         }
@@ -103,7 +103,9 @@ impl<'a> Installation<'a> {
         self.options.pause_before(&[Row::PodSync, Row::PodHeap, Row::PodGrowth], operator);
         let (patches, conflicts, cpu) = (cluster.patches("pods"), cluster.conflicts("pods"), cpu_ms(operator));
         let create = || cluster.create_rules(rules::on_pods(&cluster.test));
+        let server_cpu = cluster.server_cpu_ms();
         series.record("pod_sync_s", self.amid_status_updates(|| time_writes(operator, due, create)));
+        series.record("pod_server_cpu_per_write_ms", (cluster.server_cpu_ms() - server_cpu) / due as f64);
         for rule in &rules {
             rule.wait_synced();
         }
@@ -133,7 +135,9 @@ impl<'a> Installation<'a> {
         let (client, series) = (&self.cluster.account.client, self.results.series("limit", None, self.estate.size));
         let concurrency = limit::concurrency(self.options, series, client, writes, |_| self.estate.reset());
         self.estate.reset();
+        let server_cpu = self.cluster.server_cpu_ms();
         series.record("pod_sync_s", self.amid_status_updates(|| limit::send(client, concurrency, writes)));
+        series.record("pod_server_cpu_per_write_ms", (self.cluster.server_cpu_ms() - server_cpu) / writes.len() as f64);
     }
 
     /// Kubelets go on reporting while `work` runs.
@@ -165,6 +169,7 @@ impl<'a> Installation<'a> {
         let end = before + (self.estate.size * rules.len()) as f64;
         self.amid_status_updates(|| probe.measure(self.series, rules.len(), || writes(&operator) < end));
         drop(operator);
+        cluster.unregister();
         rules.iter().for_each(discard);
         probe.delete_pods();
         self.estate.reset();
@@ -174,7 +179,9 @@ impl<'a> Installation<'a> {
         let count = self.options.shrunk(1000);
         let updates = (0..count).map(|turn| self.estate.pod(turn * self.estate.size / count).report_status()).collect();
         self.options.pause_before(&[Row::PodStatus], operator);
+        let server_cpu = self.cluster.server_cpu_ms();
         let (cpu, plans) = cost_of_updates(self.cluster, operator, updates);
+        self.series.record("pod_status_server_cpu_ms", (self.cluster.server_cpu_ms() - server_cpu) / count as f64);
         self.series.record("pod_status_cpu_ms", cpu);
         self.series.record("pod_status_plans", plans);
     }
@@ -206,7 +213,5 @@ impl<'a> Installation<'a> {
         wait_for_no_cpu(operator);
         self.series.record("pod_admitted_writes", self.cluster.patches("pods") - patches);
         self.estate.verify(size + born, |_| ());
-        // Nobody will answer it while the limit runs.
-        test.object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "metasync").delete();
     }
 }
