@@ -123,7 +123,8 @@ impl Registrant<'_> {
         // Creates need no condition, for which the server would convert each object first.
         if requests == Requests::Updates {
             let keys = if level == Level::Default { takes_keys() } else { changes_keys() + &changes_template() };
-            webhook["matchConditions"] = json!([condition("keys", &keys), self.is_not_ours()]);
+            // As one condition, since the server evaluates all that there are, even after one is false.
+            webhook["matchConditions"] = json!([condition("keys", &format!("({}) && ({keys})", self.is_not_ours()))]);
         }
         webhook
     }
@@ -142,7 +143,8 @@ impl Registrant<'_> {
         );
         webhook["rules"] = rules.into();
         webhook["namespaceSelector"] = barrier.namespace_selector(self.namespace);
-        webhook["matchConditions"] = json!([condition("not-reviewed", &is_due), self.is_not_ours()]);
+        webhook["matchConditions"] =
+            json!([condition("not-reviewed", &is_due), condition("not-by-metasync", &self.is_not_ours())]);
         webhook
     }
 
@@ -158,13 +160,12 @@ impl Registrant<'_> {
         webhook
     }
 
-    fn is_not_ours(&self) -> Value {
-        let expression = format!(
+    fn is_not_ours(&self) -> String {
+        format!(
             "request.userInfo.username != {} || !has(request.options) || !has(request.options.fieldManager) || \
              !request.options.fieldManager.startsWith('{MANAGER_PREFIX}')",
             json!(self.user),
-        );
-        condition("not-by-metasync", &expression)
+        )
     }
 
     fn webhook(&self, name: &str, call: &Call, failure_policy: &str) -> Value {

@@ -56,7 +56,9 @@ impl Credentials {
 
     /// The `data` of a Secret with a new certificate and a new token.
     pub fn issue(host: &str, now: SystemTime) -> Result<Value, BoxError> {
-        let (mut params, key) = (CertificateParams::new([host.to_owned()])?, KeyPair::generate()?);
+        // The default, P-384, takes ten times as long for each handshake and each check.
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let mut params = CertificateParams::new([host.to_owned()])?;
         let now = rcgen::date_time_ymd(1970, 1, 1) + now.duration_since(UNIX_EPOCH)?;
         (params.not_before, params.not_after) = (now - BACKDATING, now + LIFETIME);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -97,7 +97,7 @@ impl WatchHandler for Publisher<'_> {
 
     fn change(&mut self, change: Change) -> serde_json::Result<()> {
         let latest = match change {
-            Change::Present(json, _) => Some(Ok(serde_json::from_str(json)?)),
+            Change::Present(json) => Some(Ok(serde_json::from_str(json)?)),
             Change::Listed if self.is_seen => return Ok(()),
             Change::Listed | Change::Deleted(_) => Some(Ok(Value::Null)),
             // An outage of the API server is for the rules' own watches to report.

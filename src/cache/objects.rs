@@ -7,7 +7,7 @@ use std::{
 
 use super::{Index, Term, census::Counter};
 use crate::{
-    cluster::{Identity, is_older},
+    cluster::is_older,
     object::{ObjectKey, Snapshot},
 };
 
@@ -42,6 +42,8 @@ struct Entry {
     list: ListNumber,
     /// It is the answer to a write, and the watch has yet to deliver it.
     is_ahead_of_watch: bool,
+    /// A write to it has failed, and may be tried again with the next revision.
+    is_revision_awaited: bool,
 }
 
 #[derive(Default)]
@@ -111,6 +113,20 @@ impl Objects {
         self.by_key.get(key).filter(|entry| (entry.digest, entry.list) == (digest, self.list)).map(|it| &*it.object)
     }
 
+    pub(super) fn await_revision(&mut self, key: &ObjectKey) {
+        if let Some(entry) = self.by_key.get_mut(key) {
+            entry.is_revision_awaited = true;
+        }
+    }
+
+    /// Gives the object its new `resourceVersion`, if nothing else has changed and nobody waits for that.
+    pub(super) fn revise(&mut self, key: &ObjectKey, digest: u64, resource_version: &str) -> bool {
+        let entry = self.by_key.get_mut(key).filter(|entry| (entry.digest, entry.list) == (digest, self.list));
+        let Some(entry) = entry.filter(|entry| !entry.is_revision_awaited) else { return false };
+        Arc::make_mut(&mut entry.object).resource_version = resource_version.into();
+        true
+    }
+
     /// Returns the object that it replaces, and the new one.
     pub(super) fn put(
         &mut self,
@@ -132,19 +148,19 @@ impl Objects {
             object.key = old.object.key.clone();
         }
         let new = Arc::new(object);
-        let entry = Entry { object: new.clone(), digest, list, is_ahead_of_watch };
+        let entry = Entry { object: new.clone(), digest, list, is_ahead_of_watch, is_revision_awaited: false };
         let old = self.by_key.insert(new.key.clone(), entry).map(|old| old.object);
         self.reindex(&new.key, old.as_deref(), Some(&new));
         (old, new)
     }
 
     /// Returns whether this watch event is no news, because the answer to a write has come before it.
-    pub(super) fn catch_up(&mut self, event: &Identity) -> bool {
-        let Some(entry) = self.by_key.get_mut(&event.key()).filter(|entry| entry.is_ahead_of_watch) else {
+    pub(super) fn catch_up(&mut self, key: &ObjectKey, resource_version: &str) -> bool {
+        let Some(entry) = self.by_key.get_mut(key).filter(|entry| entry.is_ahead_of_watch) else {
             return false;
         };
-        entry.is_ahead_of_watch = is_older(&event.resource_version, &entry.object.resource_version);
-        entry.is_ahead_of_watch || *event.resource_version == *entry.object.resource_version
+        entry.is_ahead_of_watch = is_older(resource_version, &entry.object.resource_version);
+        entry.is_ahead_of_watch || *resource_version == *entry.object.resource_version
     }
 
     pub(super) fn remove(&mut self, key: &ObjectKey) -> Option<Arc<Snapshot>> {

@@ -15,8 +15,10 @@ use super::{
     routes::Routes,
 };
 use crate::{
-    cluster::{Access, Change, Fault, Identity, Resource, is_older},
-    object::{Excerpt, Path, Projection, Snapshot, Str, is_sweep_due, sweep_interned},
+    cluster::{Access, Change, Fault, Resource, is_older},
+    object::{
+        Document, Excerpt, ObjectKey, Path, Projection, RecentManagers, Snapshot, Str, is_sweep_due, sweep_interned,
+    },
 };
 
 /// What an open watch takes, with its task and its buffers.
@@ -31,6 +33,8 @@ pub enum StoreNews<'a> {
     /// A list begins.
     Listing(Arc<Resource>),
     Change(Change<'a>),
+    /// An object from the watch, rather than from a list.
+    Watched(&'a Document<'a>),
     /// The answer to [`WatchEffect::Confirm`], if the kind is served.
     Confirmed(Instant),
     /// The URL of another cluster while its kubeconfig is usable, and the `resourceVersion` of the Secret that has it.
@@ -81,6 +85,7 @@ struct Inner {
     /// An object was too large to be kept.
     is_overfull: bool,
     objects: Objects,
+    recent_managers: RecentManagers,
     routes: Routes,
 }
 
@@ -135,37 +140,49 @@ impl Inner {
         new
     }
 
-    /// Also returns the digest of its excerpt.
-    fn parse(&mut self, json: &str) -> serde_json::Result<(Snapshot, u64)> {
+    /// Also returns the digest of its excerpt. With `may_be_quiet`, a new revision that nobody needs to hear of is
+    /// taken in at once, and not returned.
+    fn parse(
+        &mut self,
+        object: &Document,
+        key: &ObjectKey,
+        may_be_quiet: bool,
+    ) -> serde_json::Result<Option<(Snapshot, u64)>> {
         let kind = self.resource.as_ref().map(|resource| &resource.kind);
         let api_version = kind.map(crate::rule::Kind::api_version).unwrap_or_default();
-        let excerpt = Excerpt::of(json, &api_version, kind.map_or("", |kind| &kind.name.kind), &self.projection)?;
+        let excerpt = Excerpt::of(object, &api_version, kind.map_or("", |kind| &kind.name.kind), &self.projection);
         if self.objects.weight.is_some() && excerpt.body_bytes(self.objects.indexes()) > MAX_TENANT_BODY_BYTES {
             self.is_overfull = true;
             self.report_growth(TOO_MANY_BYTES);
             return Err(serde::de::Error::custom("it is too large"));
         }
         let digest = excerpt.digest();
-        match self.objects.made_from(&excerpt.key(), digest) {
-            Some(earlier) => Ok((excerpt.revise(earlier), digest)),
-            None => Ok((excerpt.into_snapshot()?, digest)),
+        // Only the revision of a Secret tells that it has new credentials.
+        let may_be_quiet = may_be_quiet && !kind.is_some_and(|kind| kind.name.is("", "Secret"));
+        if may_be_quiet && self.objects.revise(key, digest, object.resource_version()) {
+            return Ok(None);
         }
+        Ok(Some(match self.objects.made_from(key, digest) {
+            Some(earlier) => (excerpt.revise(earlier), digest),
+            None => (excerpt.into_snapshot(&mut self.recent_managers)?, digest),
+        }))
+    }
+
+    fn present(&mut self, object: &Document, is_watched: bool) -> serde_json::Result<()> {
+        let key = object.key();
+        if !(is_watched && self.objects.catch_up(&key, object.resource_version()))
+            && let Some(object) = self.parse(object, &key, is_watched)?
+        {
+            self.put(object, false);
+        }
+        Ok(())
     }
 
     fn change(&mut self, change: Change, now: Instant) -> serde_json::Result<()> {
         match change {
-            Change::Present(json, identity) => {
-                let is_known = match identity {
-                    Some(identity) => self.objects.catch_up(identity),
-                    None => false,
-                };
-                if !is_known {
-                    let object = self.parse(json)?;
-                    self.put(object, false);
-                }
-            }
-            Change::Deleted(identity) => {
-                if let Some(old) = self.objects.remove(&identity.key()) {
+            Change::Present(json) => self.present(&Document::parse(json)?, false)?,
+            Change::Deleted(key) => {
+                if let Some(old) = self.objects.remove(key) {
                     self.last_deletion = Some(now);
                     self.tell(Some(&old), None, false);
                 }
@@ -214,11 +231,13 @@ impl Store {
     pub fn take_in(&self, news: StoreNews, now: Instant) -> serde_json::Result<()> {
         match news {
             StoreNews::Change(change) => return self.inner.write().change(change, now),
+            StoreNews::Watched(object) => return self.inner.write().present(object, true),
             StoreNews::Listing(resource) => {
                 let projection = self.wanted();
                 let mut inner = self.inner.write();
                 inner.loaded = inner.loaded.take().filter(|loaded| projection.covers(loaded));
                 inner.projection = projection;
+                inner.recent_managers = RecentManagers::default();
                 inner.resource = Some(resource);
                 inner.is_outgrown = false;
                 inner.is_listing = true;
@@ -302,22 +321,23 @@ impl Store {
     }
 
     /// Takes in the answer to a write that was sent during `list`, and returns it as a snapshot.
-    pub(super) fn put_answer(
-        &self,
-        list: ListNumber,
-        identity: &Identity,
-        json: &str,
-    ) -> serde_json::Result<Option<Arc<Snapshot>>> {
+    pub(super) fn put_answer(&self, list: ListNumber, answer: &Document) -> serde_json::Result<Option<Arc<Snapshot>>> {
         let mut inner = self.inner.write();
         // A later list may be of another history, or keep other paths.
-        let known = inner.objects.get(&identity.key()).filter(|_| inner.objects.list_number() == list);
+        let key = answer.key();
+        let known = inner.objects.get(&key).filter(|_| inner.objects.list_number() == list);
         let Some(known) = known.cloned() else { return Ok(None) };
-        if *known.resource_version == *identity.resource_version {
+        if *known.resource_version == *answer.resource_version() {
             return Ok(Some(known));
         }
-        let (answer, digest) = inner.parse(json)?;
+        let Some((answer, digest)) = inner.parse(answer, &key, false)? else { return Ok(None) };
         let is_news = answer.uid == known.uid && is_older(&known.resource_version, &answer.resource_version);
         Ok(Some(if is_news { inner.put((answer, digest), true) } else { Arc::new(answer) }))
+    }
+
+    /// The object's next revision makes an event, even if nothing else of it changes.
+    pub fn await_revision(&self, key: &ObjectKey) {
+        self.inner.write().objects.await_revision(key);
     }
 
     /// Deleting a CRD looks like the deletion of every object, until discovery is asked. [`Event::Confirmed`] follows,
@@ -384,7 +404,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::GroupKind;
+    use crate::{
+        cache::{EventFilter, Role, Tag},
+        object::GroupKind,
+    };
 
     fn object(resource_version: u32) -> String {
         json!({"metadata": {"name": "a", "uid": "u", "resourceVersion": resource_version.to_string()}}).to_string()
@@ -396,6 +419,36 @@ mod tests {
         Watch(u32),
         /// To a write that was sent during the first list.
         Answer(u32),
+    }
+
+    #[test]
+    fn a_revision_alone_makes_an_event_only_if_it_is_awaited_or_of_a_secret() {
+        for (kind, is_awaited, expected) in [("Node", false, 0), ("Node", true, 1), ("Secret", false, 2)] {
+            let (resource, outbox) = (Resource::known("v1", kind, "plural", false), Arc::<Outbox>::default());
+            let kind = resource.kind.name.clone();
+            let key = StoreKey { access: Access::Operator, kind, version: None, namespace: None, name: None };
+            let store = Store::new(key, &outbox, &Arc::default(), None, false);
+            let tag = Tag { set: TargetSetId::default(), role: Role::Targets };
+            store.add(WatchSpec {
+                projection: Projection::default(),
+                index: None,
+                filter: EventFilter::everything(),
+                tag,
+            });
+            let tell = |news: StoreNews| store.take_in(news, Instant::now()).unwrap();
+            tell(StoreNews::Listing(resource.into()));
+            tell(StoreNews::Change(Change::Present(&object(1))));
+            tell(StoreNews::Change(Change::Listed));
+            outbox.events.lock().clear();
+            if is_awaited {
+                store.await_revision(&ObjectKey::new(None, "a"));
+            }
+            for version in [2, 3] {
+                tell(StoreNews::Watched(&Document::parse(&object(version)).unwrap()));
+            }
+            assert_eq!(outbox.events.lock().len(), expected);
+            assert_eq!(&*store.objects().within(None).next().unwrap().resource_version, "3");
+        }
     }
 
     #[test]
@@ -419,16 +472,17 @@ mod tests {
             let change = |change: Change| store.take_in(StoreNews::Change(change), Instant::now()).unwrap();
             for step in [List(10)].iter().chain(steps) {
                 let (List(version) | Watch(version) | Answer(version)) = *step;
-                let (json, identity) = (object(version), Identity::of(&object(version)).unwrap());
+                let json = object(version);
+                let document = Document::parse(&json).unwrap();
                 match step {
                     List(_) => {
                         store.take_in(StoreNews::Listing(resource.clone()), Instant::now()).unwrap();
-                        change(Change::Present(&json, None));
+                        change(Change::Present(&json));
                         change(Change::Listed);
                         first.get_or_insert(store.objects().list_number());
                     }
-                    Watch(_) => change(Change::Present(&json, Some(&identity))),
-                    Answer(_) => drop(store.put_answer(first.unwrap(), &identity, &json).unwrap()),
+                    Watch(_) => store.take_in(StoreNews::Watched(&document), Instant::now()).unwrap(),
+                    Answer(_) => drop(store.put_answer(first.unwrap(), &document).unwrap()),
                 }
             }
             assert_eq!(&*store.objects().within(None).next().unwrap().resource_version, expected, "{steps:?}");

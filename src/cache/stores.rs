@@ -13,8 +13,8 @@ use super::{
     objects::ListNumber, outbox::Outbox,
 };
 use crate::{
-    cluster::{Access, Identity},
-    object::{GroupKind, Snapshot},
+    cluster::Access,
+    object::{Document, GroupKind, Snapshot},
     rule::SecretKey,
 };
 
@@ -142,8 +142,8 @@ impl Copies {
 
     /// Returns the answer as the first store keeps it, unless that store has started over meanwhile.
     pub fn update(&self, json: &str) -> serde_json::Result<Option<Arc<Snapshot>>> {
-        let identity = Identity::of(json)?;
-        let answers = self.0.iter().map(|(store, list)| store.put_answer(*list, &identity, json));
+        let answer = Document::parse(json)?;
+        let answers = self.0.iter().map(|(store, list)| store.put_answer(*list, &answer));
         Ok(answers.collect::<Result<Vec<_>, _>>()?.into_iter().next().flatten())
     }
 }

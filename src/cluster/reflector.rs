@@ -17,7 +17,6 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use futures::{StreamExt, future::try_join};
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
     task::yield_now,
@@ -33,9 +32,9 @@ use super::{
     pacing::jittered,
     paging::{Page, Paging, read_page},
     pool::PING_TIMEOUT,
-    watch::{Change, Identity, Query, WatchHandler, is_older},
+    watch::{Change, Event, Query, WatchHandler, is_older},
 };
-use crate::telemetry::metrics;
+use crate::{object::Document, telemetry::metrics};
 
 const WATCH_TIME: Duration = Duration::from_secs(20);
 /// How late a watch may end, and how long failures may last, before the cluster counts as unreachable.
@@ -240,25 +239,19 @@ impl Reflector {
     }
 
     fn read_event(&mut self, line: &[u8], handler: &mut impl WatchHandler) -> Result<(), Error> {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
-        }
-        let event: Event = serde_json::from_str(str::from_utf8(line).map_err(|_| Error::Unreadable)?)?;
-        let json = event.object.get();
-        if event.r#type == "ERROR" {
-            return Err(Error::Refused(Box::new(serde_json::from_str::<Status>(json)?)));
-        }
-        let identity = Identity::of(json)?;
-        match event.r#type {
-            "ADDED" | "MODIFIED" => handler.change(Change::Present(json, Some(&identity)))?,
-            "DELETED" => handler.change(Change::Deleted(&identity))?,
+        let line = str::from_utf8(line).map_err(|_| Error::Unreadable)?;
+        let event = serde_json::from_str::<Event<Document>>(line).ok().filter(|event| event.r#type != "ERROR");
+        let Some(Event { r#type, object }) = event else {
+            let event = serde_json::from_str::<Event<Box<Status>>>(line).ok().filter(|event| event.r#type == "ERROR");
+            return Err(event.map_or(Error::Unreadable, |event| Error::Refused(event.object)));
+        };
+        match r#type {
+            "ADDED" | "MODIFIED" => handler.watched(line, &object)?,
+            "DELETED" => handler.change(Change::Deleted(&object.key()))?,
             _ => {}
         }
         if let Some(position) = &mut self.position {
-            position.resource_version = identity.resource_version;
+            object.resource_version().clone_into(&mut position.resource_version);
         }
         Ok(())
     }
@@ -317,7 +310,7 @@ async fn list(api: &Api, query: &Query, handler: &mut impl WatchHandler) -> Resu
         && refusal.code() == Some(403)
         && let Ok(json) = api.read(&resource.object_url(None, name), JSON).await
     {
-        tell(handler, Change::Present(&String::from_utf8_lossy(&json), None));
+        tell(handler, Change::Present(&String::from_utf8_lossy(&json)));
         return Ok(position(String::new(), None));
     }
     let (mut bytes, mut paging) = first.map_err(failed)?;
@@ -339,7 +332,7 @@ async fn list(api: &Api, query: &Query, handler: &mut impl WatchHandler) -> Resu
 async fn take_in(items: Vec<&RawValue>, handler: &mut impl WatchHandler) -> Result<(), Error> {
     for batch in items.chunks(32) {
         yield_now().await;
-        batch.iter().try_for_each(|item| handler.change(Change::Present(item.get(), None)))?;
+        batch.iter().try_for_each(|item| handler.change(Change::Present(item.get())))?;
     }
     Ok(())
 }

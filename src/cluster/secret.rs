@@ -91,7 +91,7 @@ impl WatchHandler for Linker {
 
     fn change(&mut self, change: Change) -> serde_json::Result<()> {
         match change {
-            Change::Present(json, _) => {
+            Change::Present(json) => {
                 self.is_seen = true;
                 self.read(&serde_json::from_str(json)?);
             }

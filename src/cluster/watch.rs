@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{discovery::Resource, fault::Fault, http::encode};
-use crate::object::{GroupKind, ObjectKey, Str};
+use crate::object::{Document, GroupKind, ObjectKey, Str};
 
 pub struct Query {
     pub kind: GroupKind,
@@ -39,9 +40,9 @@ impl Query {
 }
 
 pub enum Change<'a> {
-    /// The JSON of an object. One from a watch comes with its identity, and one from a list does not.
-    Present(&'a str, Option<&'a Identity>),
-    Deleted(&'a Identity),
+    /// The JSON of an object.
+    Present(&'a str),
+    Deleted(&'a ObjectKey),
     /// Every object that exists has been `Present` since [`WatchHandler::listing`].
     Listed,
     /// Changes may be late until `Resumed` or `Listed`.
@@ -55,6 +56,18 @@ pub trait WatchHandler {
     /// A list begins. Returns whether objects are needed whole, rather than their metadata.
     fn listing(&mut self, resource: &Arc<Resource>) -> bool;
     fn change(&mut self, change: Change) -> serde_json::Result<()>;
+
+    /// A watch has brought an object. It takes a second pass over the event to get at its text.
+    fn watched(&mut self, event: &str, _: &Document) -> serde_json::Result<()> {
+        self.change(Change::Present(serde_json::from_str::<Event<&RawValue>>(event)?.object.get()))
+    }
+}
+
+/// One line of a watch.
+#[derive(Deserialize)]
+pub(super) struct Event<'a, T> {
+    pub r#type: &'a str,
+    pub object: T,
 }
 
 /// Reads only the metadata of an object, and of that only what `M` has.

@@ -14,49 +14,41 @@ use serde_json::value::RawValue;
 
 use super::{
     Claim, Entries, GroupKind, LAST_APPLIED, Manager, ObjectKey, Path, Projection, Snapshot, Str, WHOLE_OBJECT_KEYS,
-    declared, intern, json,
-    managers::{self, ManagedFields},
+    declared,
+    document::{Document, Text},
+    intern, json,
+    managers::{self, RecentManagers},
     record,
     snapshot::{LONG_VALUE, MISSTEP, OWN_KEY, OWNERS, Owner, digest},
 };
 
 /// The parts of an object's JSON that a snapshot is made of, still as text.
 pub struct Excerpt<'a> {
-    metadata: Metadata<'a>,
+    document: &'a Document<'a>,
     /// By path.
     body: Vec<(&'a Path, Cow<'a, str>)>,
+    /// A digest of `managedFields`.
+    managers: u64,
     projection: &'a Projection,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata<'a> {
-    name: String,
-    namespace: Option<String>,
-    uid: Box<str>,
-    resource_version: Box<str>,
-    #[serde(borrow)]
-    creation_timestamp: Option<&'a RawValue>,
-    deletion_timestamp: Option<serde::de::IgnoredAny>,
-    #[serde(borrow)]
-    labels: Option<&'a RawValue>,
-    #[serde(borrow)]
-    annotations: Option<&'a RawValue>,
-    #[serde(borrow)]
-    owner_references: Option<&'a RawValue>,
-    #[serde(borrow)]
-    managed_fields: Option<Vec<ManagedFields<'a>>>,
-}
+static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct OwnerReference {
-    api_version: String,
-    kind: String,
-    name: String,
-    uid: String,
+struct OwnerReference<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
     controller: Option<bool>,
 }
+
+type Texts<'a> = BTreeMap<Text<'a>, Text<'a>>;
 
 fn read_or_default<'a, T: Deserialize<'a> + Default>(json: Option<&'a RawValue>) -> serde_json::Result<T> {
     json.map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.get()))
@@ -64,27 +56,25 @@ fn read_or_default<'a, T: Deserialize<'a> + Default>(json: Option<&'a RawValue>)
 
 impl<'a> Excerpt<'a> {
     /// The type is passed in because list items and metadata-only answers do not carry it.
-    pub fn of(json: &'a str, api_version: &str, kind: &str, projection: &'a Projection) -> serde_json::Result<Self> {
-        let root: json::Members = serde_json::from_str(json)?;
-        let metadata = root.get("metadata").ok_or_else(|| serde::de::Error::missing_field("metadata"))?;
-        let mut parsed = json::Parsed::default();
+    pub fn of(document: &'a Document<'a>, api_version: &str, kind: &str, projection: &'a Projection) -> Self {
+        let (mut parsed, metadata) = (json::Parsed::default(), LazyCell::new(|| document.metadata.members()));
         let body = projection.values.iter().filter_map(|path| {
             let value = match &**path.text() {
                 "apiVersion" => serde_json::Value::from(api_version).to_string().into(),
                 "kind" => serde_json::Value::from(kind).to_string().into(),
+                "metadata" => serde_json::to_string(&*metadata).ok()?.into(),
                 _ => {
+                    let (root, depth) =
+                        if path.starts_with(&["metadata"]) { (&*metadata, 1) } else { (&document.body, 0) };
                     parsed.has_misstep = false;
-                    let found = json::descend_among(&root, path, &mut parsed);
+                    let found = json::descend_among(root, path, depth, &mut parsed);
                     found.or(parsed.has_misstep.then_some(MISSTEP.into()))?
                 }
             };
             Some((path, value))
         });
-        Ok(Self { metadata: serde_json::from_str(metadata.get())?, body: body.collect(), projection })
-    }
-
-    pub fn key(&self) -> ObjectKey {
-        ObjectKey::new(self.metadata.namespace.as_deref(), &self.metadata.name)
+        let managers = managers::digest(document.metadata.managed_fields.iter(), &KEYS);
+        Self { document, body: body.collect(), managers, projection }
     }
 
     /// The memory that its paths would take in a store with so many indexes. Paths may overlap, and each element of a
@@ -96,27 +86,26 @@ impl<'a> Excerpt<'a> {
 
     /// The same for two revisions whose snapshots differ only in `resourceVersion`, as after most updates of a status.
     pub fn digest(&self) -> u64 {
-        static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let Metadata { uid, deletion_timestamp, labels, annotations, owner_references, managed_fields, .. } =
-            &self.metadata;
-        let texts = [labels, annotations, owner_references].map(|json| json.map(RawValue::get));
+        let metadata = &self.document.metadata;
+        let texts = ["labels", "annotations", "ownerReferences"].map(|name| metadata.get(name).map(RawValue::get));
         let body: Vec<_> = self.body.iter().map(|(path, value)| (path.text(), value)).collect();
-        let managers = managers::digest(managed_fields.iter().flatten(), &KEYS);
-        KEYS.hash_one((uid, deletion_timestamp.is_some(), texts, managers, body))
+        KEYS.hash_one((&metadata.uid, metadata.get("deletionTimestamp").is_some(), texts, self.managers, body))
     }
 
     /// `earlier` is of an excerpt with the same digest.
     pub fn revise(self, earlier: &Snapshot) -> Snapshot {
-        Snapshot { resource_version: self.metadata.resource_version, ..earlier.clone() }
+        Snapshot { resource_version: self.document.resource_version().into(), ..earlier.clone() }
     }
 
-    pub fn into_snapshot(self) -> serde_json::Result<Snapshot> {
-        let (key, Self { metadata, body, projection }) = (self.key(), self);
+    /// `recent` must have been used with no other projection.
+    pub fn into_snapshot(self, recent: &mut RecentManagers) -> serde_json::Result<Snapshot> {
+        let Self { document, body, managers, projection } = self;
+        let (key, metadata) = (document.key(), &document.metadata);
         let maps = [Path::labels(), Path::annotations()].into_iter().chain(&projection.written);
-        let managers = managers::reduce(&metadata.managed_fields.unwrap_or_default(), &maps);
-        let labels: BTreeMap<String, String> = read_or_default(metadata.labels)?;
-        let annotations: BTreeMap<String, String> = read_or_default(metadata.annotations)?;
-        let owners: Vec<OwnerReference> = read_or_default(metadata.owner_references)?;
+        let managers = recent.get(managers, || managers::reduce(&metadata.managed_fields, &maps));
+        let labels: Texts = read_or_default(metadata.get("labels"))?;
+        let annotations: Texts = read_or_default(metadata.get("annotations"))?;
+        let owners: Vec<OwnerReference> = read_or_default(metadata.get("ownerReferences"))?;
         let owners = owners.iter().map(|owner| Owner {
             kind: GroupKind::new(&owner.api_version, &owner.kind),
             name: intern(&owner.name),
@@ -124,13 +113,13 @@ impl<'a> Excerpt<'a> {
             is_controller: owner.controller == Some(true),
         });
         let created =
-            metadata.creation_timestamp.and_then(|json| json.get().trim_matches('"').parse::<Timestamp>().ok());
+            metadata.get("creationTimestamp").and_then(|json| json.get().trim_matches('"').parse::<Timestamp>().ok());
         Ok(Snapshot {
             created: created.and_then(|time| time.as_second().try_into().ok()).unwrap_or(u32::MAX),
-            declared: declared::keys(annotations.get(LAST_APPLIED).map(String::as_str), key.name(), maps),
-            uid: metadata.uid,
-            resource_version: metadata.resource_version,
-            is_terminating: metadata.deletion_timestamp.is_some(),
+            declared: declared::keys(annotations.get(&Text(LAST_APPLIED.into())).map(|text| &**text), key.name(), maps),
+            uid: (*metadata.uid).into(),
+            resource_version: document.resource_version().into(),
+            is_terminating: metadata.get("deletionTimestamp").is_some(),
             labels: Entries::shared(labels.iter().map(|(key, value)| (intern(key), intern(value)))),
             annotation_bytes: annotations.iter().map(|(key, value)| key.len() + value.len()).sum(),
             annotations: trim_annotations(&annotations, &key, &managers, projection),
@@ -144,16 +133,12 @@ impl<'a> Excerpt<'a> {
 
 impl Snapshot {
     pub fn parse(json: &str, api_version: &str, kind: &str, projection: &Projection) -> serde_json::Result<Self> {
-        Excerpt::of(json, api_version, kind, projection)?.into_snapshot()
+        Excerpt::of(&Document::parse(json)?, api_version, kind, projection)
+            .into_snapshot(&mut RecentManagers::default())
     }
 }
 
-fn trim_annotations(
-    annotations: &BTreeMap<String, String>,
-    object: &ObjectKey,
-    managers: &[Manager],
-    projection: &Projection,
-) -> Entries {
+fn trim_annotations(annotations: &Texts, object: &ObjectKey, managers: &[Manager], projection: &Projection) -> Entries {
     // The key of an annotation needs no escapes, so a record that has it has it between quotes.
     let recorded = LazyCell::new(|| {
         let records = annotations.iter().filter(|(name, _)| name.starts_with(record::PREFIX));
@@ -193,7 +178,7 @@ mod tests {
         let digest = |patch: &Value| {
             let mut object = json!({"metadata": metadata, "spec": {"nodeName": "n"}});
             json_patch::merge(&mut object, patch);
-            Excerpt::of(&object.to_string(), "v1", "Pod", &projection).unwrap().digest()
+            Excerpt::of(&Document::parse(&object.to_string()).unwrap(), "v1", "Pod", &projection).digest()
         };
         for (patch, is_same) in [
             (json!({"status": {"phase": "Running"}, "metadata": {"resourceVersion": "2"}, "spec": {"other": 1}}), true),

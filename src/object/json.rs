@@ -22,7 +22,7 @@ pub fn items(json: &str) -> Option<Vec<&RawValue>> {
 
 /// The text of the value at `path`. A `null` counts as absent. For a path with `[*]`, it is a list of all the values.
 pub fn descend<'a>(root: &Members<'a>, path: &Path) -> Option<Cow<'a, str>> {
-    descend_among(root, path, &mut Parsed::default())
+    descend_among(root, path, 0, &mut Parsed::default())
 }
 
 /// The large maps and lists of one text, by their address, since a thousand paths may lead through each.
@@ -52,8 +52,14 @@ impl<'a> Parsed<'a> {
     }
 }
 
-pub(super) fn descend_among<'a>(root: &Members<'a>, path: &Path, parsed: &mut Parsed<'a>) -> Option<Cow<'a, str>> {
-    let (first, rest) = path.steps().split_first()?;
+/// `root` is what lies so many steps along the path.
+pub(super) fn descend_among<'a>(
+    root: &Members<'a>,
+    path: &Path,
+    depth: usize,
+    parsed: &mut Parsed<'a>,
+) -> Option<Cow<'a, str>> {
+    let (first, rest) = path.steps().get(depth..)?.split_first()?;
     let top = vec![*root.get(&**first.key()?)?];
     let found =
         rest.iter().fold(top, |nodes, step| nodes.into_iter().flat_map(|node| parsed.below(node, step)).collect());

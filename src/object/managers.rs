@@ -4,9 +4,10 @@
 //! deletes whatever its manager owns and leaves out, so a claim that someone planted has to be seen first.
 
 use std::{
-    collections::BTreeSet,
+    borrow::Cow,
+    collections::{BTreeSet, VecDeque},
     hash::{BuildHasher, RandomState},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use serde::Deserialize;
@@ -67,12 +68,12 @@ impl Manager {
 
 #[derive(Deserialize)]
 pub(super) struct ManagedFields<'a> {
-    #[serde(default)]
-    manager: String,
-    #[serde(default)]
-    operation: String,
-    #[serde(default)]
-    subresource: String,
+    #[serde(default, borrow)]
+    manager: Cow<'a, str>,
+    #[serde(default, borrow)]
+    operation: Cow<'a, str>,
+    #[serde(default, borrow)]
+    subresource: Cow<'a, str>,
     #[serde(borrow, rename = "fieldsV1")]
     fields: Option<&'a RawValue>,
 }
@@ -82,6 +83,23 @@ pub(super) fn digest<'a>(entries: impl Iterator<Item = &'a ManagedFields<'a>>, k
     let of_one =
         |it: &ManagedFields| keys.hash_one((&it.manager, &it.operation, &it.subresource, it.fields.map(RawValue::get)));
     entries.map(of_one).fold(0, u64::wrapping_add)
+}
+
+/// What the last few `managedFields` were reduced to, by their digests. The objects of one workload have the same.
+#[derive(Default)]
+pub struct RecentManagers(VecDeque<(u64, Weak<[Manager]>)>);
+
+impl RecentManagers {
+    pub(super) fn get(&mut self, digest: u64, reduce: impl FnOnce() -> Arc<[Manager]>) -> Arc<[Manager]> {
+        const KEPT: usize = 8;
+        if let Some(known) = self.0.iter().find(|(known, _)| *known == digest).and_then(|(_, it)| it.upgrade()) {
+            return known;
+        }
+        let managers = reduce();
+        self.0.truncate(KEPT - 1);
+        self.0.push_front((digest, Arc::downgrade(&managers)));
+        managers
+    }
 }
 
 pub(super) fn reduce<'a>(entries: &[ManagedFields], maps: &(impl Iterator<Item = &'a Path> + Clone)) -> Arc<[Manager]> {

@@ -4,6 +4,7 @@
 //! at the paths that a [`Projection`] names. A [`Record`] is the annotation in which a rule lists the keys it owns.
 
 mod declared;
+mod document;
 mod entries;
 mod excerpt;
 mod intern;
@@ -15,11 +16,12 @@ mod reached;
 pub mod record;
 mod snapshot;
 
+pub use document::Document;
 pub use entries::Entries;
 pub use excerpt::Excerpt;
 pub use intern::{Str, intern, intern_list, is_sweep_due};
 pub use key::{GroupKind, ObjectKey};
-pub use managers::{Claim, HELM, MANAGER_PREFIX, Manager, is_entry_of, without_claims};
+pub use managers::{Claim, HELM, MANAGER_PREFIX, Manager, RecentManagers, is_entry_of, without_claims};
 pub use path::{Path, Step};
 pub use reached::Reached;
 pub use record::Record;

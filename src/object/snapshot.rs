@@ -257,12 +257,13 @@ mod tests {
 
     #[test]
     fn values_are_read_as_the_server_spelled_them() {
-        let json =
-            r#"{"metadata":{"name":"a","labels":{"x.io/y":""}},"spec":{"n":1e+21,"b":true,"l":[{"s":"é"}],"z":null}}"#;
+        let json = r#"{"metadata":{"name":"a","finalizers":["f"],"labels":{"x.io\/y":""}},"spec":{"n":1e+21,"b":true,"l":[{"s":"é"}],"z":null}}"#;
         for (path, expected) in [
             ("metadata.name", Ok(Some("a"))),
             ("metadata.namespace", Ok(None)),
             ("metadata.labels['x.io/y']", Ok(Some(""))),
+            ("metadata.finalizers[0]", Ok(Some("f"))),
+            ("metadata", Err(Nested)),
             ("kind", Ok(Some("Pod"))),
             ("spec.n", Ok(Some("1e+21"))),
             ("spec.b", Ok(Some("true"))),

@@ -12,6 +12,7 @@ use tokio::{sync::Notify, time::sleep};
 use crate::{
     cache::{Cache, StoreKey, StoreNews, WatchId},
     cluster::{Api, Change, Cluster, Fault, Reflector, Resource, WatchHandler, clock, discover, jittered},
+    object::Document,
     view::News,
 };
 
@@ -149,5 +150,9 @@ impl WatchHandler for &Feed {
             change => (self.listener)(News::Store(self.id, StoreNews::Change(change)))?,
         }
         Ok(())
+    }
+
+    fn watched(&mut self, _: &str, object: &Document) -> serde_json::Result<()> {
+        (self.listener)(News::Store(self.id, StoreNews::Watched(object)))
     }
 }

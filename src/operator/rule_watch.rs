@@ -62,9 +62,8 @@ impl WatchHandler for RuleWatch {
 
     fn change(&mut self, change: Change) -> serde_json::Result<()> {
         match change {
-            Change::Present(json, _) => self.send(RuleEvent::Present(Box::new(RuleObject::from_json(json)?))),
-            Change::Deleted(identity) => {
-                let key = identity.key();
+            Change::Present(json) => self.send(RuleEvent::Present(Box::new(RuleObject::from_json(json)?))),
+            Change::Deleted(key) => {
                 self.send(RuleEvent::Deleted(RuleId::new(key.namespace(), key.name()).text));
             }
             Change::Listed => {

@@ -159,7 +159,7 @@ impl WatchHandler for Collector<'_> {
 
     fn change(&mut self, change: Change) -> serde_json::Result<()> {
         match change {
-            Change::Present(json, _) => {
+            Change::Present(json) => {
                 let object = trimmed(json, &self.projection)?;
                 let text = |field| object["metadata"][field].as_str();
                 let key = ObjectKey::new(text("namespace"), text("name").unwrap_or_default());

@@ -273,7 +273,7 @@ impl Sandbox {
         *self.memory(cluster) = memory;
         self.deliver();
         for (_, json) in objects.iter().filter(|(object, _)| key.covers(object)) {
-            self.tell(id, StoreNews::Change(Change::Present(json, None)));
+            self.tell(id, StoreNews::Change(Change::Present(json)));
         }
         self.tell(id, StoreNews::Change(Change::Listed));
         if let Some(site) = self.sites.get_mut(cluster) {
@@ -306,7 +306,7 @@ impl Sandbox {
                     self.step(Input::News(News::Rules(rule_kind, event)));
                 } else if let Some(json) = after {
                     for (id, _) in watches.iter().filter(|(_, (its, store))| *its == kind && store.covers(&key)) {
-                        self.tell(*id, StoreNews::Change(Change::Present(&json, None)));
+                        self.tell(*id, StoreNews::Change(Change::Present(&json)));
                     }
                 }
             }

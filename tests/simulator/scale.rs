@@ -19,10 +19,10 @@ use super::{setting, support::yaml};
 use crate::{
     api::{API_VERSION, Reason, RuleKind, RuleObject},
     cache::{StoreKey, StoreNews, WatchEffect, WatchId},
-    cluster::{Change, Identity, Resource},
+    cluster::{Change, Resource},
     engine::{Effect, Engine, Input, Now, PendingWrite, Report, Settings},
     memory::{MemoryCluster, Request},
-    object::{ObjectKey, Str},
+    object::{Document, ObjectKey, Str},
     rule::{Installation, Kind},
     scheduler::WriteLimits,
     view::{News, RuleEvent, Share},
@@ -186,7 +186,7 @@ impl Fleet {
         self.tell(watch, StoreNews::Linked { server, secret_version: "1".into() });
         self.tell(watch, StoreNews::Listing(Arc::new(resource)));
         for json in &objects {
-            self.tell(watch, StoreNews::Change(Change::Present(json, None)));
+            self.tell(watch, StoreNews::Change(Change::Present(json)));
         }
         self.tell(watch, StoreNews::Change(Change::Listed));
     }
@@ -204,8 +204,10 @@ impl Fleet {
         self.pods
             .write_all_at(&[json.as_bytes(), &[0]].concat(), ((cluster * PODS + number) * SLOT_BYTES) as u64)
             .unwrap();
-        let identity = Identity::of(json).unwrap();
-        self.tell(self.pod_watches[&cluster], StoreNews::Change(Change::Present(json, Some(&identity))));
+        let before = thread_time();
+        let document = Document::parse(json).unwrap();
+        self.cpu += thread_time().saturating_sub(before);
+        self.tell(self.pod_watches[&cluster], StoreNews::Watched(&document));
     }
 
     fn write_pod(&mut self, write: Box<PendingWrite>) {

@@ -22,7 +22,9 @@ impl Reconciler {
         for id in std::iter::from_fn(|| self.ledger_timers.pop_due(now)).collect::<Vec<_>>() {
             // A rule that is suspended or invalid sees no target, so its hold stays as it is.
             let Some(view) = rules.views.get(&id).filter(|view| view.live.is_running()) else { continue };
-            self.shares.start();
+            if view.rule().tenant.is_some() {
+                self.shares.start();
+            }
             self.count_overtaken(rules, view, now);
             let sight = self.sight(view, minute, now);
             if sight.as_ref().is_none_or(|sight| sight.unplanned_since.is_some()) {

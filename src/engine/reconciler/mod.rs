@@ -361,6 +361,10 @@ impl Reconciler {
         let set = rules.set(turn.set).filter(|(view, _)| Arc::ptr_eq(view.rule(), &write.rule));
         let result = answer.and_then(|answer| set.zip(answer).map_or(Ok(()), |((_, set), it)| write.verify(set, &it)));
 
+        if result.is_err() {
+            write.store.await_revision(&turn.key);
+        }
+
         let cluster = write.store.key.access.cluster().map(SecretKey::plain);
         let answer = match result.as_ref().map_err(|error| error.class) {
             Ok(()) => Answer::Written { sent_at: sent.attempt.sent_at },
