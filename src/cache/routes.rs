@@ -44,7 +44,7 @@ impl EventFilter {
 
 #[derive(Default)]
 pub(super) struct Routes {
-    subscribers: BTreeMap<u64, (WatchSpec, Vec<Term>)>,
+    subscribers: BTreeMap<u64, (Box<WatchSpec>, Vec<Term>)>,
     by_term: HashMap<Term, Vec<u64>>,
     last_id: u64,
 }
@@ -60,7 +60,7 @@ impl Routes {
         for term in &terms {
             self.by_term.entry(*term).or_default().push(self.last_id);
         }
-        self.subscribers.insert(self.last_id, (spec, terms));
+        self.subscribers.insert(self.last_id, (Box::new(spec), terms));
         self.last_id
     }
 
@@ -73,11 +73,11 @@ impl Routes {
                 self.by_term.remove(&term);
             }
         }
-        Some(spec)
+        Some(*spec)
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &WatchSpec> {
-        self.subscribers.values().map(|(spec, _)| spec)
+        self.subscribers.values().map(|(spec, _)| &**spec)
     }
 
     /// One for each subscriber that the change may concern.

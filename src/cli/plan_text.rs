@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use super::terminal::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, counted, excerpt};
 use crate::{
-    api::{Action, ObjectRef},
+    api::{Action, ObjectRef, Reason},
     object::Str,
     preview::{
         changes::{Change, Delay, KeySummary, MAX_EXAMPLES, Problem},
@@ -75,13 +75,15 @@ fn by_key(forecast: &Forecast) -> Page {
     let mut problems: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for Problem { object, path, key, rule, reason, message } in &forecast.problems {
         if let Some(object) = object {
-            problems.entry((rule, reason, path, key)).or_default().push((object, message));
+            // A conflict's remedy depends on its manager. Other messages may differ for each object.
+            let remedy = (*reason == Reason::Conflict.to_string()).then_some(message);
+            problems.entry((rule, reason, path, key, remedy)).or_default().push((object, message));
         }
     }
     for key in forecast.summary.iter().filter(|key| !key.is_removal()) {
         render_key(key, &mut page);
     }
-    for ((rule, reason, path, key), found) in problems {
+    for ((rule, reason, path, key, _), found) in problems {
         let key = key.as_ref().map(|key| format!("{key:.320} ")).unwrap_or_default();
         let path = path.as_ref().map(|path| format!("in {path} ")).unwrap_or_default();
         let message = found.first().map_or("", |(_, message)| message);

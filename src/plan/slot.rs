@@ -39,7 +39,7 @@ impl Slot {
     ) -> Vec<Self> {
         let metadata = [Path::labels(), Path::annotations()].map(Destination::metadata);
         let footprints = mappings.iter().map(|mapping| &mapping.footprint).chain(history.iter().rev());
-        let mut slots: Vec<Self> = Vec::new();
+        let mut slots: Vec<Self> = Vec::with_capacity(metadata.len());
         for destination in metadata.iter().chain(footprints.map(|footprint| &footprint.destination)) {
             let schema = if destination.is_metadata() {
                 FieldSchema { is_granular_map: true, ..FieldSchema::default() }

@@ -353,6 +353,7 @@ impl Parser<'_> {
             "spec",
             "the rule writes nothing: labels, annotations or fields needs include, set, setFrom, compute, defaults or remove",
         )?;
+        mappings.shrink_to_fit();
         Ok(mappings)
     }
 

@@ -131,6 +131,7 @@ impl RuleView {
             earlier.entry(set.location.objects()).or_default().push(set);
         }
         let mut histories = HashMap::new();
+        self.sets.reserve_exact(locations.len());
         for (location, entries) in &locations {
             let history = histories.entry(&location.kind.name).or_insert_with(|| self.history(&location.kind)).clone();
             let known = earlier.get_mut(&location.objects()).and_then(|sets| {

@@ -22,7 +22,8 @@ const MOST_ALLOWED_FOR_TENANT: usize = 1000;
 
 pub(super) struct Sources {
     pub scope: Scope,
-    pub clusters: BTreeMap<ClusterId, SourceCluster>,
+    /// Boxed, since a map has room for eleven from its first entry on.
+    pub clusters: BTreeMap<ClusterId, Box<SourceCluster>>,
     /// In the targets' cluster.
     pub via: Vec<Subscription>,
     /// They are in every cluster of a fleet. One that is not current then delays only the targets that it may feed.
@@ -64,7 +65,7 @@ impl Sources {
 
     fn join(&mut self, at: &Location, targets: &Location, subscriber: &Subscriber) -> ClusterId {
         let id = cluster_id(at.cluster.as_ref());
-        self.clusters.entry(id).or_insert_with(|| SourceCluster::open(&self.scope, at, targets, subscriber));
+        self.clusters.entry(id).or_insert_with(|| Box::new(SourceCluster::open(&self.scope, at, targets, subscriber)));
         id
     }
 
@@ -107,7 +108,7 @@ impl Sources {
         let lacks_secret = |cluster: &SourceCluster| cluster.key.is_some() && cluster.secret.is_none();
         self.roster = if self.is_spread {
             subscriber.roster.readiness()
-        } else if !self.secret_paths.is_empty() && self.clusters.values().any(lacks_secret) {
+        } else if !self.secret_paths.is_empty() && self.all_clusters().any(lacks_secret) {
             subscriber.roster.readiness().map(|_| false)
         } else {
             Ok(true)
@@ -116,7 +117,7 @@ impl Sources {
     }
 
     fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
-        self.clusters.values().filter(|it| it.is_cluster()).flat_map(SourceCluster::subscriptions)
+        self.all_clusters().filter(|it| it.is_cluster()).flat_map(SourceCluster::subscriptions)
     }
 
     pub fn readiness(&self) -> Result<bool, ReadyCondition> {
@@ -159,15 +160,19 @@ impl Sources {
         }
     }
 
+    pub fn all_clusters(&self) -> impl Iterator<Item = &SourceCluster> {
+        self.clusters.values().map(|cluster| &**cluster)
+    }
+
     /// The clusters in which the target could have a source.
     fn clusters_for(&self, rule: &Rule, target: Reached) -> Vec<&SourceCluster> {
         match &rule.pairing {
-            _ if !self.is_spread => self.clusters.values().collect(),
+            _ if !self.is_spread => self.all_clusters().collect(),
             Pairing::Fields(pairs) => {
                 let fits = pairs.to_sources.clusters(target);
-                self.clusters.values().filter(|it| fits(it.secret.as_deref()) && it.is_cluster()).collect()
+                self.all_clusters().filter(|it| fits(it.secret.as_deref()) && it.is_cluster()).collect()
             }
-            _ => self.clusters.values().filter(|it| it.is_cluster()).collect(),
+            _ => self.all_clusters().filter(|it| it.is_cluster()).collect(),
         }
     }
 

@@ -284,7 +284,7 @@ impl TargetSet {
     }
 
     pub(super) fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
-        let clusters = self.sources.iter().flat_map(|sources| sources.clusters.values());
+        let clusters = self.sources.iter().flat_map(Sources::all_clusters);
         let via = self.sources.iter().flat_map(|sources| &sources.via);
         [&self.targets]
             .into_iter()

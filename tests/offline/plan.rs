@@ -61,6 +61,15 @@ fn a_manifest_declares_its_keys_and_an_export_has_its_own_managers() {
 }
 
 #[test]
+fn a_summary_has_a_line_for_each_cause_of_a_conflict() {
+    let managers = "[{manager: old, operation: Update, fieldsV1: {'f:metadata': {'f:labels': {'f:team': {}}}}}]";
+    let by_hand = config_map(&format!("name: b, labels: {{team: blue}}, managedFields: {managers}"));
+    let text = [&rule(FROM_NAMESPACE), SHOP, &config_map("name: a, labels: {team: blue}"), &by_hand].concat();
+    let summary = offline(&text, "-n shop --summary").findings();
+    assert_mentions(summary, &["on 1 object: Conflict: declared in", "on 1 object: Conflict: set by old"]);
+}
+
+#[test]
 fn the_schema_of_a_crd_in_the_files_counts() {
     let widget = yaml("{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {}}");
     let spec = "targets: [{apiVersion: example.com/v1, kind: Widget}], fields: [{to: spec.tags, set: {a: b}}]";
