@@ -113,7 +113,7 @@ operator:
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 64Mi
   limits:
     memory: 256Mi
 

@@ -36,8 +36,10 @@ use crate::{
 
 /// After a write, so that a fight with another writer stays slow.
 const PAUSE: Duration = Duration::from_millis(100);
-/// After any step, since the status of every rule brings one.
-const REST: Duration = Duration::from_millis(25);
+/// After any step, since the status of every rule brings one, and each goes through all the rules.
+const REST_PER_RULE: Duration = Duration::from_micros(500);
+const SHORTEST_REST: Duration = Duration::from_millis(25);
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
 /// For what the API server has refused to register.
 const REFUSAL_RETRY: Duration = Duration::from_secs(20);
@@ -127,9 +129,11 @@ impl Upkeep<'_> {
                 }
                 keeper.publish(Registration::Refused(why.clone()));
             }
+            let rules = u32::try_from(keeper.reviewer.rules.read().views.len()).unwrap_or(u32::MAX);
+            let rest = REST_PER_RULE.saturating_mul(rules).clamp(SHORTEST_REST, LONGEST_REST);
             let (rest, mut wait) = match &step {
                 Ok(Step::Written) => (PAUSE, RETRY),
-                Ok(Step::Wait(time)) => (REST, time.saturating_sub(REST)),
+                Ok(Step::Wait(time)) => (rest, time.saturating_sub(rest)),
                 Err(_) => (PAUSE, jittered(RETRY)),
             };
             last_failure = step.err();
