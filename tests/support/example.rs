@@ -68,8 +68,10 @@ impl Example {
     pub fn run(t: Test) -> Self {
         let values = Some("--values examples/values/$ID.yaml")
             .filter(|_| repository(&t.expand("examples/values/$ID.yaml")).exists());
+        let minor = t.get("/version").expect("a version")["minor"].as_str().expect("a minor version").to_owned();
+        let admission = if minor == "29" { "--set admission.enabled=true" } else { "" };
         let chart = t.helm(&format!(
-            "template metasync charts/metasync {} \
+            "template metasync charts/metasync --kube-version 1.{minor}.0 {admission} {} \
              --set fullnameOverride=$ID,serviceAccount.name=metasync-operator,shards[0].name=$ID",
             values.unwrap_or_default()
         ));

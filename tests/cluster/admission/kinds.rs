@@ -109,8 +109,6 @@ annotations: {owner: ann, kubernetes.io/ingress.class: other, volume.beta.kubern
 
     for ((case, plain), admitted) in cases().iter().zip(plain).zip(create_all()) {
         let (labels, (.., user, is_labelled)) = (&admitted["metadata"]["labels"], case);
-        // Kubernetes 1.29 drops `matchLabelKeys`.
-        let is_labelled = &(*is_labelled || (case.0 == "v1 Pod" && !plain.to_string().contains("matchLabelKeys")));
         assert_eq!(labels["team"] == "red", *is_labelled, "{case:?}");
         if case.0 == "v1 Node" {
             assert_eq!(labels["node-role.kubernetes.io/worker"].is_string(), user.is_empty());
