@@ -40,12 +40,13 @@ PORTS = range(20_000, 32_000)
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
-    "omitStages": ["RequestReceived"],
     "rules": [
         {"level": "None", "users": ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"]},
         # Tests poll as the administrator, and read /version to mark a place in the log.
-        {"level": "Metadata", "nonResourceURLs": ["/version"]},
+        {"level": "Metadata", "nonResourceURLs": ["/version"], "omitStages": ["RequestReceived"]},
         {"level": "None", "users": ["admin"], "verbs": ["get", "list", "watch"]},
+        {"level": "Metadata", "verbs": ["get", "list", "watch"], "omitStages": ["RequestReceived"]},
+        # A write can be seen before its answer is logged, so its arrival is logged too.
         {"level": "Metadata"},
     ],
 }

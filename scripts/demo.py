@@ -99,7 +99,8 @@ class Demo:
         ours = (event for event in events if event.get("userAgent", "").startswith("metasync/"))
         # A dry run and a review of its own identity store nothing.
         storing = (event for event in ours if not any(it in event["requestURI"] for it in ("dryRun", "reviews")))
-        return sum(event["verb"] not in ("get", "list", "watch") for event in storing)
+        # Only of writes is the arrival logged.
+        return sum(event["stage"] == "RequestReceived" for event in storing)
 
     def install(self) -> None:
         """Install the CRDs and start the operator."""

@@ -1,12 +1,17 @@
 //! What one user asked of the API server, from its audit log.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::{Api, Plane, poll};
+
+/// A write that a killed server never answered, or that a webhook stalls, is waited for no longer than this.
+const WAIT_FOR_ANSWERS: Duration = Duration::from_secs(5);
 
 /// The requests of one user since this value was made, also those that impersonate someone.
 pub struct Audit {
@@ -54,17 +59,33 @@ impl Request {
     }
 }
 
+/// The part of the log up to a marker.
+struct Excerpt {
+    requests: Vec<Request>,
+    /// The offset after the marker.
+    end: u64,
+    /// The ids of the writes that arrived before the marker, and whose answer is not logged yet.
+    unanswered: HashSet<String>,
+}
+
 impl Audit {
     pub fn start(plane: &Plane, admin: &Api, user: &str) -> Self {
         let log = plane.directory.join("audit.log");
         let offset = log.metadata().expect("this control plane keeps an audit log").len();
         let mut audit = Self { admin: admin.clone(), log, user: admin.expand(user), offset };
-        audit.offset = audit.read().1;
+        let marker = audit.mark();
+        audit.offset = poll(|| audit.read(&marker)).end;
         audit
     }
 
+    /// A watch shows a write before the server has logged its answer, so this waits for the writes under way.
     pub fn requests(&self) -> Vec<Request> {
-        self.read().0
+        let (marker, start) = (self.mark(), Instant::now());
+        poll(|| {
+            let excerpt = self.read(&marker)?;
+            let is_complete = excerpt.unanswered.is_empty() || start.elapsed() > WAIT_FOR_ANSWERS;
+            if is_complete { Ok(excerpt.requests) } else { Err("the answers to writes".to_owned()) }
+        })
     }
 
     /// Every write, refused ones too, except to Events and Leases.
@@ -85,25 +106,37 @@ impl Audit {
         assert!(writes.is_empty(), "{} wrote: {writes:#?}", self.user);
     }
 
-    /// Reads up to a request sent now, since a line is written only after its request has been answered.
-    fn read(&self) -> (Vec<Request>, u64) {
+    /// Sends a request that can be found in the log.
+    fn mark(&self) -> String {
         let marker = format!("/version?marker={:x}", fastrand::u64(..));
         self.admin.get(&marker).expect("mark the audit log");
+        marker
+    }
+
+    fn read(&self, marker: &str) -> Result<Excerpt, String> {
         let user = format!(r#""user":{{"username":"{}""#, self.user);
-        poll(|| {
-            let mut log = BufReader::new(File::open(&self.log).expect("open the audit log"));
-            let mut offset = log.seek(SeekFrom::Start(self.offset)).expect("seek in the audit log");
-            let mut requests = Vec::new();
-            for line in log.lines().map_while(Result::ok) {
-                offset += line.len() as u64 + 1;
-                if line.contains(&marker) {
-                    return Ok((requests, offset));
-                }
-                if line.contains(&user) {
-                    requests.extend(serde_json::from_str(&line).ok().as_ref().and_then(Request::parse));
-                }
+        let mut log = BufReader::new(File::open(&self.log).expect("open the audit log"));
+        let mut offset = log.seek(SeekFrom::Start(self.offset)).expect("seek in the audit log");
+        let (mut requests, mut unanswered, mut end) = (Vec::new(), HashSet::new(), None);
+        for line in log.lines().map_while(Result::ok) {
+            offset += line.len() as u64 + 1;
+            if line.contains(marker) {
+                end = Some(offset);
             }
-            Err("the marker in the audit log".to_owned())
-        })
+            if !line.contains(&user) {
+                continue;
+            }
+            let Ok(event) = serde_json::from_str::<Value>(&line) else { continue };
+            let id = event["auditID"].to_string();
+            let is_read = matches!(event["verb"].as_str(), Some("get" | "list" | "watch"));
+            if event["stage"] == "RequestReceived" {
+                if end.is_none() {
+                    unanswered.insert(id);
+                }
+            } else if unanswered.remove(&id) || (is_read && end.is_none()) {
+                requests.extend(Request::parse(&event));
+            }
+        }
+        Ok(Excerpt { requests, end: end.ok_or("the marker in the audit log")?, unanswered })
     }
 }

@@ -42,6 +42,27 @@ fn the_audit_log_and_the_watch_see_writes_across_a_restart_and_no_server_is_left
 }
 
 #[test]
+fn a_write_is_in_the_audit_as_soon_as_it_can_be_seen_and_not_in_one_that_starts_then() {
+    let t = Test::shared();
+    let object = t.config_map("{name: a}");
+    let account = t.account("writer");
+    account.grant_in("$ID", r#"[{apiGroups: [""], resources: [configmaps], verbs: [patch]}]"#);
+    let as_writer = account.api().object("v1", "ConfigMap", "a");
+    let mut audit = t.audit_of(&account.user);
+
+    for step in 0..50 {
+        let labels = format!("{{step: s{step}}}");
+        let (writes, later) = std::thread::scope(|scope| {
+            let writer = scope.spawn(|| as_writer.label(&labels));
+            while object.labels() != yaml(&labels) && !writer.is_finished() {}
+            (audit.writes().len(), t.audit_of(&account.user))
+        });
+        assert_eq!(writes, 1);
+        audit = later;
+    }
+}
+
+#[test]
 fn a_restore_takes_objects_and_revisions_back() {
     let t = Test::private(PlaneOptions { without_crds: true, ..PlaneOptions::default() });
     let version = |object: Value| object["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
