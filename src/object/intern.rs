@@ -18,12 +18,15 @@ pub type Str = arcstr::ArcStr;
 const SMALLEST_SWEEP: usize = 4096;
 /// A few large values that keep changing would otherwise pile up between two sweeps.
 const MOST_UNSWEPT_BYTES: usize = 8 << 20;
+/// A sweep goes through every string, so with millions of them it must come less often.
+const UNSWEPT_BYTES_PER_STRING: usize = 32;
 
 /// Added to any pool since all were swept.
 static ADDED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static SWEEP_AT_BYTES: AtomicUsize = AtomicUsize::new(MOST_UNSWEPT_BYTES);
 
 pub fn is_sweep_due() -> bool {
-    ADDED_BYTES.load(Ordering::Relaxed) > MOST_UNSWEPT_BYTES
+    ADDED_BYTES.load(Ordering::Relaxed) > SWEEP_AT_BYTES.load(Ordering::Relaxed)
 }
 
 pub(super) trait Counted: Clone + Hash + Eq {
@@ -99,6 +102,8 @@ pub fn intern_list(list: &[Str]) -> Arc<[Str]> {
 pub(super) fn sweep() {
     LISTS.sweep();
     STRINGS.sweep();
+    let strings = STRINGS.0.lock().values.len();
+    SWEEP_AT_BYTES.store(MOST_UNSWEPT_BYTES.max(strings * UNSWEPT_BYTES_PER_STRING), Ordering::Relaxed);
     ADDED_BYTES.store(0, Ordering::Relaxed);
 }
 
