@@ -129,7 +129,9 @@ impl fmt::Display for Keeper {
             Self::Manifest(manager) => {
                 write!(f, "a manifest has it, applied by {manager}; take it out of that manifest")
             }
-            Self::Controller => f.write_str("the object's controller may select by it; take it out of the template"),
+            Self::Controller => f.write_str(
+                "the object's controller may select by it; take it out of the template, or off the object by hand",
+            ),
             Self::Itself => f.write_str("this rule reads it on this object; use a second rule"),
         }
     }
