@@ -90,9 +90,10 @@ impl Cluster {
         }));
     }
 
-    /// Patches and applies to a resource, refused ones too, since the API server started. Not those to its status.
+    /// Patches and applies to a resource, refused ones too, since the API server started. Not those to its status,
+    /// and not dry runs, such as the webhook's probe.
     pub fn patches(&self, resource: &str) -> f64 {
-        self.metric("apiserver_request_total", resource, &PATCHES, &[r#",subresource="""#])
+        self.metric("apiserver_request_total", resource, &PATCHES, &[r#",subresource="""#, r#"dry_run="""#])
     }
 
     pub fn status_patches(&self, resource: &str) -> f64 {
