@@ -27,6 +27,8 @@ pub struct Acquaintance {
     edits: Option<u16>,
     sources: Option<NewestSources>,
     has_whole_plan: bool,
+    /// It was first seen after the first pass.
+    is_newcomer: bool,
 }
 
 impl Acquaintance {
@@ -133,6 +135,7 @@ impl Causes {
 
     /// The cause of each of the sighting's losses, if that is new. `known` is brought up to date.
     pub fn attribute(&mut self, sighting: &Sighting, known: &mut Acquaintance) -> Vec<LossCause> {
+        known.is_newcomer |= known.is_new() && !sighting.is_in_first_pass;
         // A target that arrives after an edit has had no part in it.
         let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { self.checked_edits } else { self.edits });
         let sources = sighting.sources.and_then(SourceGroup::newest);
@@ -140,8 +143,10 @@ impl Causes {
             if let Some((before, now)) = known.sources.zip(sources) {
                 return before != now && source.created >= before.created.min(now.created);
             }
+            // Admission or a restore has given it its keys, and its watch may lag behind that of the sources.
+            let has_keys_of_earlier_source = known.is_newcomer && source.created >= sighting.created;
             let until = self.checked_sources.as_ref().or(self.reported_at.as_ref());
-            until.is_none_or(|until| !until.has(source.created, &source.uid))
+            has_keys_of_earlier_source || until.is_none_or(|until| !until.has(source.created, &source.uid))
         };
         let cause = |loss: &Loss| match loss.cause {
             LossCause::RuleDeleted => LossCause::RuleDeleted,

@@ -14,6 +14,8 @@ pub struct Sighting<'a> {
     pub uid: Option<&'a str>,
     /// It is the latter.
     pub is_left: bool,
+    /// When the target was created, as [`Snapshot::created`] has it.
+    pub created: u32,
     pub losses: &'a [Loss],
     pub sources: Option<&'a SourceGroup>,
     pub extent: Extent,
@@ -49,6 +51,7 @@ impl<'a> Sighting<'a> {
         let nothing = Self {
             uid,
             is_left: false,
+            created: target.map_or(u32::MAX, |target| target.created),
             losses: &[],
             sources: None,
             extent: Extent::Whole,

@@ -66,6 +66,7 @@ seeds! {
     304 => a_new_rule_takes_no_key_of_its_namesake_after_a_restart,
     586 => a_write_whose_answer_was_lost_leaves_no_key_behind_after_an_edit,
     1235 => a_key_that_admission_took_over_can_be_overridden,
+    2_000_018 => a_target_that_is_seen_late_loses_no_key_to_a_new_source,
 }
 
 #[test]

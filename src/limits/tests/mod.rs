@@ -37,6 +37,8 @@ enum Step {
     Edit(Range<u8>),
     /// Their sources are created again, with the key `recreated` or without it.
     Recreate(Range<u8>, bool),
+    /// This target was created at that time, and is first seen now, with a key that its source lacks.
+    Arrive(u8, u32),
     Undo(Range<u8>),
     /// An edit of the rule that changes only its limits.
     SetLimits(Value),
@@ -60,6 +62,8 @@ struct Target {
     /// By key: the new value of a change, and whether it is due.
     losses: BTreeMap<&'static str, (Option<&'static str>, bool)>,
     source: Snapshot,
+    /// When it was created, if it has come since the first pass.
+    arrived: Option<u32>,
 }
 
 struct Process {
@@ -102,7 +106,9 @@ impl Run {
             generation: 1,
             approval: None,
             stored: Status::default(),
-            targets: (0..TARGETS).map(|_| Target { losses: BTreeMap::new(), source: source(1) }).collect(),
+            targets: (0..TARGETS)
+                .map(|_| Target { losses: BTreeMap::new(), source: source(1), arrived: None })
+                .collect(),
             hidden: [false; 3],
             unpaired: 0..0,
             process: None,
@@ -138,7 +144,7 @@ impl Run {
 
     /// As the planner gives it, which knows nothing of edits or of earlier sources.
     fn loss(&self, (number, key, value): Subject) -> Loss {
-        let Target { losses, source } = &self.targets[usize::from(number)];
+        let Target { losses, source, .. } = &self.targets[usize::from(number)];
         Loss {
             kind: if value.is_some() { LossKind::Change } else { LossKind::Removal },
             path: "metadata.labels".into(),
@@ -178,6 +184,11 @@ impl Run {
                 }
                 self.lose(if has_key { 0..0 } else { targets }, "recreated", None, true);
             }
+            Step::Arrive(number, created) => {
+                self.targets[usize::from(number)].arrived = Some(created);
+                self.process.as_mut().unwrap().known.remove(&number);
+                self.lose(number..number + 1, "arrived", None, true);
+            }
             Step::Undo(targets) => targets.for_each(|number| self.targets[usize::from(number)].losses.clear()),
             Step::SetLimits(limits) => (self.spec["limits"], self.generation) = (limits, self.generation + 1),
             Step::Approve => self.approval = self.waiting_hold().map(|hold| hold.id.clone()).or(self.approval.take()),
@@ -210,7 +221,9 @@ impl Run {
             let kind = crate::object::GroupKind::new("v1", "ConfigMap");
             let source = crate::plan::FoundSource { object, kind, cluster: None, secret: None, server: "".into() };
             let sources = crate::plan::SourceGroup::new(vec![source]);
+            let arrived = self.targets[usize::from(number)].arrived;
             let sighting = Sighting {
+                created: arrived.unwrap_or_default(),
                 may_lose_more: false,
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
@@ -220,7 +233,7 @@ impl Run {
                     .collect::<Vec<_>>(),
                 sources: (!is_unpaired).then_some(&sources),
                 extent: if is_unpaired { Extent::WithoutSource { is_reported: true } } else { Extent::Whole },
-                is_in_first_pass: true,
+                is_in_first_pass: arrived.is_none(),
             };
             process.ledger.enter(&target_ref(number), &sighting, process.known.entry(number).or_default(), self.now);
         }
