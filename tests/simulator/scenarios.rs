@@ -259,3 +259,30 @@ fn keys_stay_guarded_while_the_rules_may_not_be_read() {
         run.settle().await
     });
 }
+
+#[test]
+fn a_key_stays_on_offer_while_the_operators_own_cluster_fails_the_heirs_list() {
+    scenario("blind heir", async |run| {
+        let owner = Id::new(Kind::Rule, "owner");
+        let spec = json!({
+            "targets": [selection(Kind::Widget)],
+            "labels": {"set": {"k": "y"}},
+            "priority": 1,
+            "deletionPolicy": "Remove",
+            "removalDelay": "0s",
+        });
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create_widgets(1).await;
+        run.perform(&Edit::Rule(owner.clone(), spec)).await;
+        run.settle().await?;
+        run.install(selection(Kind::Widget), json!({})).await?;
+
+        let sources = Extent { plural: Some(Kind::Source.plural()), ..Extent::cluster(HUB) };
+        run.world.lock().begin_outage("StoreDown", sources, Trouble::Down, 50 * SECOND);
+        run.wait_for("the outage", |model| reason(model.object(&rule())) == Some("ClusterUnreachable")).await?;
+        run.perform(&Edit::Delete(owner)).await;
+        run.pass(15 * SECOND).await?;
+        ensure(run.with_key(Kind::Widget, 1) == 1, "the key went before its heir could take it")?;
+        run.settle().await
+    });
+}
