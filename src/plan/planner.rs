@@ -56,6 +56,7 @@ pub fn plan(input: &PlanInput) -> Plan {
     plan.key_states.finish();
     if is_done_with_target(input, &plan) {
         plan.key_states = KeyStates::default();
+        plan.needs_history = false;
     }
     report_missing_source(input, &mut plan);
     retire_last(input, &mut plan.decisions);
@@ -92,7 +93,7 @@ fn note_lacking_keys(input: &PlanInput, contents: &[Contents], plan: &mut Plan) 
     }
 }
 
-/// No write and no timer will bring another plan, so a clock that was left would keep a deleted rule waiting for ever.
+/// No write and no timer will bring another plan, so anything that was left would keep a deleted rule waiting for ever.
 fn is_done_with_target(input: &PlanInput, plan: &Plan) -> bool {
     !matches!(input.target_match, TargetMatch::Matched(..))
         && !input.target.object.is_marked_by(&input.rule.id.text)

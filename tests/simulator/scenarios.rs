@@ -278,7 +278,7 @@ fn a_key_stays_on_offer_while_the_operators_own_cluster_fails_the_heirs_list() {
         run.install(selection(Kind::Widget), json!({})).await?;
 
         let sources = Extent { plural: Some(Kind::Source.plural()), ..Extent::cluster(HUB) };
-        run.world.lock().begin_outage("StoreDown", sources, Trouble::Down, 50 * SECOND);
+        run.restart_without(sources, Trouble::Down);
         run.wait_for("the outage", |model| reason(model.object(&rule())) == Some("ClusterUnreachable")).await?;
         run.perform(&Edit::Delete(owner)).await;
         run.pass(15 * SECOND).await?;
