@@ -9,7 +9,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{cause::may_be_accident, sighting::Extent, window::Minute};
+use super::{
+    cause::may_be_accident,
+    sighting::{Extent, Sighting},
+    window::Minute,
+};
 use crate::{api::LossCause, plan::Loss, rule::LossKind};
 
 /// A key that has waited this long keeps its place when its value changes again. Otherwise a source that never holds
@@ -80,13 +84,17 @@ impl Item {
         (self.state, self.is_founder) = (State::Undecided(now), false);
     }
 
-    /// Whether a plan of this extent that lacks the loss leaves it standing.
-    pub fn outlasts(&self, extent: Extent) -> bool {
-        match extent {
+    /// Whether a plan that lacks the loss leaves it standing.
+    pub fn outlasts(&self, sighting: &Sighting) -> bool {
+        let is_suspect = self.state.is_waiting() && may_be_accident(self.loss.cause);
+        // The key may stay only for now, as for a rule that is being deleted. Its removal must then have the same cause.
+        if is_suspect && self.loss.kind == LossKind::Removal && sighting.may_lose_more {
+            return true;
+        }
+        match sighting.extent {
             Extent::Whole => false,
             // A source that is missing does not show that it has the key again.
             Extent::WithoutSource { .. } => {
-                let is_suspect = self.state.is_waiting() && may_be_accident(self.loss.cause);
                 self.plain_cause == LossCause::SourceChanged && (self.state == State::Held || is_suspect)
             }
             Extent::Partial => true,

@@ -56,6 +56,8 @@ seeds! {
     106 => writes_go_on_after_a_late_renewal_of_the_lease,
     672_795 => a_key_that_is_edited_as_its_rule_is_deleted_reaches_its_heir,
     #[ignore = "run by `make faults`"]
+    103_803 => a_hold_outlasts_the_deletion_of_a_rule_that_shares_its_key,
+    #[ignore = "run by `make faults`"]
     869_683 => a_key_that_only_a_record_claimed_goes_with_its_heir,
     869_694 => a_key_that_a_cluster_brings_back_may_be_repaired_before_it_goes,
 }

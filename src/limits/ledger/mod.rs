@@ -243,7 +243,7 @@ impl Ledger {
         let mut entry = Entry { target, items };
         let clearance = entry.clearance();
         let unseen = earlier.iter().flat_map(|it| &it.items).filter(|item| find(&entry.items, &item.loss).is_none());
-        let unseen: Vec<_> = unseen.filter(|item| item.outlasts(sighting.extent)).cloned().collect();
+        let unseen: Vec<_> = unseen.filter(|item| item.outlasts(sighting)).cloned().collect();
         entry.items.extend(unseen);
         entry.items.sort_by(|a, b| a.loss.subject().cmp(&b.loss.subject()));
         let is_known = match sighting.extent {

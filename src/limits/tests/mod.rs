@@ -50,6 +50,8 @@ enum Step {
     Hide([bool; 3]),
     /// Afterwards the sources of these targets, and of no others, do not pair.
     Unpair(Range<u8>),
+    /// Afterwards another rule keeps the keys of these targets, and of no others, for now.
+    Share(Range<u8>),
     /// The rule is suspended, which its status shows, and resumed.
     Suspend,
     Crash,
@@ -79,6 +81,7 @@ struct Run {
     targets: Vec<Target>,
     hidden: [bool; 3],
     unpaired: Range<u8>,
+    shared: Range<u8>,
     process: Option<Process>,
     minute: Minute,
     now: Instant,
@@ -111,6 +114,7 @@ impl Run {
                 .collect(),
             hidden: [false; 3],
             unpaired: 0..0,
+            shared: 0..0,
             process: None,
             minute: Minute(1000),
             now: Instant::now(),
@@ -195,6 +199,7 @@ impl Run {
             Step::Wait(minutes) => self.minute.0 += minutes,
             Step::Hide(hidden) => self.hidden = hidden,
             Step::Unpair(targets) => self.unpaired = targets,
+            Step::Share(targets) => self.shared = targets,
             Step::Suspend => {
                 let Some(process) = &mut self.process else { return };
                 (0..3).for_each(|number| process.ledger.forget(TargetSetId { view: 0, number }));
@@ -224,11 +229,11 @@ impl Run {
             let arrived = self.targets[usize::from(number)].arrived;
             let sighting = Sighting {
                 created: arrived.unwrap_or_default(),
-                may_lose_more: false,
+                may_lose_more: self.shared.contains(&number),
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
                 losses: &of_target(number)
-                    .filter(|_| !is_unpaired)
+                    .filter(|_| !is_unpaired && !self.shared.contains(&number))
                     .map(|subject| self.loss(subject))
                     .collect::<Vec<_>>(),
                 sources: (!is_unpaired).then_some(&sources),
