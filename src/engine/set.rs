@@ -1,6 +1,9 @@
 //! One target set as the leader works on it: which of its targets an event concerns, and their plans.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{
     evaluator::{Evaluator, Scene},
@@ -30,6 +33,8 @@ pub(super) struct SetState {
     /// Whether its targets may be planned and written now.
     pub is_active: bool,
     pub waits: Waits,
+    /// Whether it had keys in the rule's name before the inventory had it. `None` until it can be read.
+    pub has_unchecked_keys: Option<bool>,
     /// When the first pass of this generation began.
     first_pass_at: Option<Instant>,
     generation: u32,
@@ -64,6 +69,7 @@ impl SetState {
             targets: TargetStates::default(),
             is_active: false,
             waits: Waits::default(),
+            has_unchecked_keys: None,
             first_pass_at: None,
             generation: set.generation,
             passed_with: None,
@@ -116,6 +122,20 @@ impl SetState {
         let is_changed = is_edited || self.phase != set.phase;
         self.phase = set.phase.clone();
         is_changed
+    }
+
+    /// It must come before the status that adds the set to the inventory, so that a restart knows of such keys too.
+    pub fn look_for_unchecked_keys(&mut self, view: &RuleView, set: &TargetSet, ledger: &mut Ledger) {
+        if self.has_unchecked_keys.is_some() || !set.phase.is_working() {
+            return;
+        }
+        let is_marked = |target: &Arc<Snapshot>| target.is_marked_by(&view.rule().id.text);
+        let has_unchecked_keys =
+            view.live.inventory.entry_of(&set.location).is_none() && set.targets.objects().within(None).any(is_marked);
+        if has_unchecked_keys {
+            ledger.meet_unchecked_keys();
+        }
+        self.has_unchecked_keys = Some(has_unchecked_keys);
     }
 
     pub fn forget_claims(&mut self, keys: impl IntoIterator<Item = ObjectKey>, now: Instant) {
@@ -265,7 +285,7 @@ impl SetState {
             let mut evaluation = evaluator.evaluate(target, &|loss| earlier.allows(loss));
             let mut sighting = Sighting::of(object.as_deref(), &evaluation, target.is_unvisited);
             let may_have_unseen_write = target.may_have_unseen_write(object.as_deref().map(revision_of));
-            sighting.may_lose_more |= may_have_unseen_write;
+            sighting.may_have_unseen_write = may_have_unseen_write;
             let clearance = ledger.enter(&at, &sighting, &mut target.acquaintance, now);
             if !rule.dry_run && sighting.losses.iter().any(|loss| earlier.allows(loss) != clearance.allows(loss)) {
                 evaluation = evaluator.evaluate(target, &|loss| clearance.allows(loss));

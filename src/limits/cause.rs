@@ -125,6 +125,11 @@ impl Causes {
         (self.edits, self.is_edit_seen_through) = (self.edits.wrapping_add(1), false);
     }
 
+    /// The next first pass may find keys that no edit has been checked against.
+    pub fn uncheck(&mut self) {
+        (self.checked_edits, self.is_edit_seen_through) = (self.edits.wrapping_sub(1), false);
+    }
+
     /// The loss is forgotten before it is done, as when the rule is suspended. The next plan is to find the same cause.
     pub fn reopen(&mut self, loss: &Loss) {
         if loss.kind == LossKind::Removal && loss.cause == LossCause::RuleEdited && self.is_edit_seen_through {
@@ -157,7 +162,7 @@ impl Causes {
         let causes = sighting.losses.iter().map(cause).collect();
 
         known.has_whole_plan |= sighting.extent == Extent::Whole;
-        if sighting.extent.is_conclusive() && !sighting.may_lose_more {
+        if sighting.extent.is_conclusive() && !sighting.may_lose_more() {
             known.edits = Some(self.edits);
             if sources.is_some() && sources != known.sources {
                 known.sources = sources;

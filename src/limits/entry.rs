@@ -88,7 +88,7 @@ impl Item {
     pub fn outlasts(&self, sighting: &Sighting) -> bool {
         let is_suspect = self.state.is_waiting() && may_be_accident(self.loss.cause);
         // The key may stay only for now, as for a rule that is being deleted. Its removal must then have the same cause.
-        if is_suspect && self.loss.kind == LossKind::Removal && sighting.may_lose_more {
+        if is_suspect && self.loss.kind == LossKind::Removal && sighting.may_yet_have(&self.loss) {
             return true;
         }
         match sighting.extent {

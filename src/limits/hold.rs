@@ -7,7 +7,7 @@ use crate::{
     api::{Action, HeldKey, Hold, HoldDigests, LossCause},
     object::record,
     plan::Loss,
-    rule::{ByLoss, Limits},
+    rule::{ByLoss, Limits, LossKind},
 };
 
 /// Losses that wait, or would, summed up.
@@ -99,6 +99,10 @@ impl Coverage {
 
     pub(super) fn may_have_digest(&self, target: u32, loss: &Loss) -> bool {
         self.has(target, loss) || (self.targets[loss.kind].unlisted > 0 && self.has_key_and_value(loss))
+    }
+
+    pub(super) fn lists(&self, target: u32) -> bool {
+        LossKind::ALL.into_iter().any(|kind| self.targets[kind].listed.contains(&target))
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::{
     cache::TargetSetId,
-    object::{ObjectKey, Snapshot},
+    object::{ObjectKey, Snapshot, Str},
     plan::{Loss, SourceGroup},
     view::{Evaluation, Paired},
 };
@@ -19,8 +19,10 @@ pub struct Sighting<'a> {
     pub losses: &'a [Loss],
     pub sources: Option<&'a SourceGroup>,
     pub extent: Extent,
-    /// What has happened to the target may still turn out to cost it a key.
-    pub may_lose_more: bool,
+    /// As [`Plan::left_to_others`](crate::plan::Plan::left_to_others) has them.
+    pub left_to_others: &'a [(Str, Str)],
+    /// A write whose answer was lost may have followed the revision that was planned.
+    pub may_have_unseen_write: bool,
     /// It comes from the pass over all targets that follows a start or an edit.
     pub is_in_first_pass: bool,
 }
@@ -55,7 +57,8 @@ impl<'a> Sighting<'a> {
             losses: &[],
             sources: None,
             extent: Extent::Whole,
-            may_lose_more: false,
+            left_to_others: &[],
+            may_have_unseen_write: false,
             is_in_first_pass,
         };
         match evaluation {
@@ -72,9 +75,20 @@ impl<'a> Sighting<'a> {
                     }
                     _ => Extent::Whole,
                 },
-                may_lose_more: planned.plan.may_lose_more,
+                left_to_others: &planned.plan.left_to_others,
                 ..nothing
             },
         }
+    }
+
+    /// Whether what has happened to the target may still turn out to cost it a key.
+    pub(super) fn may_lose_more(&self) -> bool {
+        self.may_have_unseen_write || !self.left_to_others.is_empty()
+    }
+
+    /// The same, for the key of this loss.
+    pub(super) fn may_yet_have(&self, loss: &Loss) -> bool {
+        self.may_have_unseen_write
+            || self.left_to_others.iter().any(|(path, key)| (path, key) == (&loss.path, &loss.key))
     }
 }

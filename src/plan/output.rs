@@ -33,8 +33,8 @@ pub struct Plan {
     pub misses_source: bool,
     /// The rule is being deleted, and is not done here until its successor has taken a key over.
     pub awaits_heir: bool,
-    /// A key is being left to another rule. If that lets go too, or does not take it, it becomes a loss.
-    pub may_lose_more: bool,
+    /// The paths and keys that are being left to another rule. If that lets go too, or does not take one, it is a loss.
+    pub left_to_others: Vec<(Str, Str)>,
     /// One of its losses is of a key that a wipe has already taken, so it is done without a write.
     pub drops_absent_key: bool,
     /// The target lacks a key that the rule names in full, and this plan adds it, or does not.

@@ -18,8 +18,10 @@ pub enum Intent {
     /// It runs in another shard, or cannot read its objects.
     #[default]
     Unknown,
-    /// It is listing its objects or about to try again, or has yet to take in an edit.
+    /// It is listing its objects, or has yet to take in an edit.
     Loading,
+    /// The operator's own cluster has failed one of its lists, which is soon tried again.
+    Retrying,
     Nothing,
     /// It wants the key, but leaves it to a writer that is no rule, such as one who has edited the owner's value.
     Defer,

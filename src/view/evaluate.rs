@@ -203,7 +203,7 @@ impl RuleView {
             if ours.is_retired() || ours.phase == Phase::Gone || !target.key.is_in(ours.location.namespace.as_deref()) {
                 continue;
             }
-            let unsure = if self.may_soon_read(ours) { Intent::Loading } else { Intent::Unknown };
+            let unsure = self.intent_while_unread(ours);
             let copy = ours.copy_of(target);
             if !ours.phase.is_working() || (copy.is_none() && ours.location.cluster == set.location.cluster) {
                 answer = unsure;
@@ -226,12 +226,15 @@ impl RuleView {
         Forecast { plans, otherwise: answer }
     }
 
-    /// A list that fails in the operator's own cluster is soon tried again. Another cluster may be down for long, and
-    /// must not hold up the other rules.
-    fn may_soon_read(&self, set: &TargetSet) -> bool {
+    /// Another cluster may be down for long, and must not hold up the other rules.
+    fn intent_while_unread(&self, set: &TargetSet) -> Intent {
         let is_source_local = self.rule().source.as_ref().is_none_or(|source| source.location.cluster.is_none());
         let is_local = is_source_local && set.location.cluster.is_none();
-        set.phase.condition().is_none_or(|condition| is_local && condition.reason == Reason::ClusterUnreachable)
+        match set.phase.condition() {
+            None => Intent::Loading,
+            Some(condition) if is_local && condition.reason == Reason::ClusterUnreachable => Intent::Retrying,
+            Some(_) => Intent::Unknown,
+        }
     }
 }
 

@@ -286,3 +286,106 @@ fn a_key_stays_on_offer_while_the_operators_own_cluster_fails_the_heirs_list() {
         run.settle().await
     });
 }
+
+#[test]
+fn a_hold_ends_with_its_last_target_though_another_lacks_its_source() {
+    scenario("deleted target of a hold", async |run| {
+        for number in 0..2 {
+            run.create(object(Kind::Source, number), &[("k", "x")]).await;
+            run.create(object(Kind::Widget, number), &[("source", &format!("object{number}")), ("tier", "gold")]).await;
+        }
+        run.install(selection(Kind::Widget), json!({"removals": 0})).await?;
+        run.perform(&Edit::Delete(object(Kind::Source, 1))).await;
+        run.drop_key("object0", 1).await?;
+
+        run.replicas.kill_all();
+        run.perform(&Edit::Delete(object(Kind::Widget, 0))).await;
+        run.wait_until("the hold to end", |run| run.hold().is_none()).await?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn an_edit_is_held_in_a_cluster_that_was_out_of_the_fleet_at_the_time() {
+    for restarts in [false, true] {
+        scenario("edit while a cluster is away", async |run| {
+            let away = Id::new(Kind::Secret, "object0");
+            let membership = |value: &str| Edit::Set(away.clone(), label("member"), value.to_owned());
+            let copying = |source: &str| {
+                let mut spec = json!({
+                    "source": selection(Kind::Source),
+                    "targets": [units()],
+                    "labels": {"include": ["k*"]},
+                    "removalDelay": "0s",
+                });
+                spec["source"]["name"] = json!(source);
+                Edit::Rule(rule(), spec)
+            };
+            run.create(Id::new(Kind::Source, "all"), &[("k", "x"), ("k1", "x")]).await;
+            run.create(Id::new(Kind::Source, "some"), &[("k1", "x")]).await;
+            run.create_units(3, |_| "all").await;
+            run.perform(&copying("all")).await;
+            run.settle().await?;
+
+            run.world.lock().begin_outage("Outage", Extent::cluster("object0"), Trouble::Down, 60 * SECOND);
+            run.perform(&Edit::Delete(away.clone())).await;
+            run.pass(10 * SECOND).await?;
+            run.perform(&copying("some")).await;
+            run.settle().await?;
+            let kept = run.with_key(Kind::Unit, 3);
+            ensure(kept > 0, "the cluster that left has lost its keys")?;
+
+            if restarts {
+                run.replicas.kill_all();
+            }
+            run.perform(&Edit::Join(away.clone(), Vec::new())).await;
+            run.perform(&membership("yes")).await;
+            run.pass(60 * SECOND).await?;
+            ensure(run.with_key(Kind::Unit, 3) == kept && run.hold().is_some(), "an edit took a key without approval")?;
+            run.settle().await
+        });
+    }
+}
+
+#[test]
+fn a_new_rule_that_cannot_read_at_first_takes_no_key_of_its_namesake() {
+    scenario("blind namesake", async |run| {
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create_widgets(1).await;
+        run.install(selection(Kind::Widget), json!({})).await?;
+        let mut spec = run.world.lock().model.object(&rule())["spec"].clone();
+        spec["targets"][0]["selector"]["matchLabels"]["tier"] = json!("silver");
+
+        let widgets = Extent { plural: Some(Kind::Widget.plural()), ..Extent::cluster(HUB) };
+        run.restart_without(widgets, Trouble::Down);
+        run.perform(&Edit::Delete(rule())).await;
+        run.wait_for("the rule to go", |model| model.object(&rule()).is_null()).await?;
+        run.perform(&Edit::Rule(rule(), spec)).await;
+        run.pass(10 * SECOND).await?;
+        run.replicas.kill_all();
+        run.pass(120 * SECOND).await?;
+        ensure(run.with_key(Kind::Widget, 1) == 1 && run.hold().is_some(), "the namesake's key was not held")?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn a_rule_that_cannot_read_holds_up_no_deletion_that_orphans() {
+    scenario("orphan beside a blind rule", async |run| {
+        let owner = Id::new(Kind::Rule, "owner");
+        let spec = json!({"targets": [selection(Kind::Widget)], "labels": {"set": {"k": "y"}}, "priority": 1});
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        run.create_widgets(1).await;
+        run.perform(&Edit::Rule(owner.clone(), spec)).await;
+        run.settle().await?;
+        run.install(selection(Kind::Widget), json!({})).await?;
+
+        let sources = Extent { plural: Some(Kind::Source.plural()), ..Extent::cluster(HUB) };
+        run.restart_without(sources, Trouble::Down);
+        run.wait_for("the outage", |model| reason(model.object(&rule())) == Some("ClusterUnreachable")).await?;
+        run.perform(&Edit::Delete(owner.clone())).await;
+        run.pass(5 * SECOND).await?;
+        ensure(run.world.lock().model.object(&owner).is_null(), "the deletion waited")?;
+        run.settle().await
+    });
+}

@@ -6,8 +6,7 @@ use super::{Reconciler, RuleState};
 use crate::{
     engine::evaluator::Scene,
     limits::{LimitStatus, Minute, Sight},
-    rule::Rule,
-    view::{Phase, RuleRegistry, RuleView, TargetSet},
+    view::{Phase, RuleRegistry, RuleView},
 };
 
 /// A ledger rests for this long for each of its entries and sets, so that a large one takes little of the time.
@@ -61,7 +60,8 @@ impl Reconciler {
         let stored = &view.live.object.status.recent_losses;
         let mut sight = Sight {
             with_keys: 0,
-            is_complete: roster.is_ok(),
+            has_every_target: roster.is_ok(),
+            is_complete: true,
             awaits_new_set: false,
             unplanned_since: None,
             stored,
@@ -75,10 +75,11 @@ impl Reconciler {
             // Nothing can be lost where the rule has never written, unless it removes other people's keys.
             let has_no_stake = view.live.inventory.entry_of(&set.location).is_none() && !view.rule().retires_keys();
             if uncountable_since.is_some() && has_no_stake {
-                sight.awaits_new_set |= state.waits.is_awaited(set, now) && may_have_keys(view.rule(), set);
+                sight.awaits_new_set |= state.has_unchecked_keys == Some(true);
                 continue;
             }
-            sight.is_complete &= uncountable_since.is_none() && set.phase == Phase::Working(None) && tally.unknown == 0;
+            sight.has_every_target &= uncountable_since.is_none() && set.phase == Phase::Working(None);
+            sight.is_complete &= tally.unknown == 0;
             let is_awaited = state.waits.is_awaited(set, now);
             if !is_awaited && !state.is_active {
                 continue;
@@ -93,6 +94,7 @@ impl Reconciler {
             ];
             sight.unplanned_since = times.into_iter().flatten().min();
         }
+        sight.is_complete &= sight.has_every_target;
         Some(sight)
     }
 
@@ -124,8 +126,4 @@ impl Reconciler {
     pub fn limit_status(&self, rule: &str) -> LimitStatus {
         self.by_rule.get(rule).map(|it| it.ledger.status()).unwrap_or_default()
     }
-}
-
-fn may_have_keys(rule: &Rule, set: &TargetSet) -> bool {
-    !set.phase.is_working() || set.targets.objects().within(None).any(|target| target.is_marked_by(&rule.id.text))
 }

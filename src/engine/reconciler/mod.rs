@@ -162,7 +162,10 @@ impl Reconciler {
         let mut overlapping: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for set in sets {
             self.sets.entry(set.id).or_insert_with(|| SetState::new(rule, set));
-            let has_new_phase = self.update(set.id, now, |state| state.take_in_phase(rule, set, may_write(set), now));
+            let has_new_phase = self.update_with_ledger(set.id, now, |state, ledger| {
+                state.look_for_unchecked_keys(view, set, ledger);
+                state.take_in_phase(rule, set, may_write(set), now)
+            });
             if has_new_phase == Some(true) {
                 is_changed = true;
                 let others = view.sets_that_may_have(set, set.targets.objects().within(None).map(|it| &**it));

@@ -41,6 +41,8 @@ pub struct Ledger {
     /// The targets that may yet lose a key to something that has already happened. While there is one, nothing more
     /// counts as checked.
     unsettled: BTreeSet<TargetRef>,
+    /// The targets of the hold or of an approval that are there, but of whose losses no plan has told. With digests.
+    unclear: BTreeMap<TargetRef, u32>,
     window: Window,
     /// Granted losses that have ended. They count from then, however long their writes took.
     finished: Vec<(LossKind, u32)>,
@@ -50,7 +52,8 @@ pub struct Ledger {
     /// What a share is of, as of the last decision.
     base: Option<i64>,
     batch: u64,
-    /// Whether the last decision had a complete view.
+    /// Whether the last decision had every target, and a complete view.
+    had_every_target: bool,
     was_complete: bool,
     is_dirty: bool,
     ids: fastrand::Rng,
@@ -98,12 +101,14 @@ impl Ledger {
             bytes: 0,
             causes: Causes::new(object, rule.spec_digest),
             unsettled: BTreeSet::new(),
+            unclear: BTreeMap::new(),
             window: Window::read(&stored.recent_losses),
             finished: Vec::new(),
             hold,
             approvals: approved.into_iter().rev().take(MAX_APPROVALS).rev().map(OpenHold::read).collect(),
             base: stored.limit_base.or(with_source).map(|base| base.clamp(0, u32::MAX.into())),
             batch: 0,
+            had_every_target: false,
             was_complete: false,
             is_dirty: true,
             ids: fastrand::Rng::with_seed(seed),
@@ -176,6 +181,12 @@ impl Ledger {
         format!("h{:010x}", self.ids.u64(..1 << 40))
     }
 
+    /// A set that the inventory lacks has keys in the rule's name: an earlier rule of that name has left them, or their
+    /// cluster has been out of the fleet. Nothing says under which spec they were written, so they count as edited.
+    pub fn meet_unchecked_keys(&mut self) {
+        self.causes.uncheck();
+    }
+
     /// The rule no longer has this set. A hold keeps its targets until a complete view shows that they are gone.
     pub fn forget(&mut self, set: TargetSetId) {
         for (_, entry) in self.entries.extract_if(.., |(of, _), _| *of == set) {
@@ -183,6 +194,7 @@ impl Ledger {
             entry.items.iter().for_each(|item| self.causes.reopen(&item.loss));
         }
         self.unsettled.retain(|(of, _)| *of != set);
+        self.unclear.retain(|(of, _), _| *of != set);
         self.is_dirty = true;
     }
 
@@ -200,11 +212,13 @@ impl Ledger {
     pub fn enter(&mut self, at: &TargetRef, sighting: &Sighting, known: &mut Acquaintance, now: Instant) -> Clearance {
         let is_from_before = known.is_unplanned();
         let causes = self.causes.attribute(sighting, known);
-        if sighting.may_lose_more {
+        if sighting.may_lose_more() {
             self.unsettled.insert(at.clone());
         } else {
             self.unsettled.remove(at);
         }
+        let was_unclear = self.unclear.remove(at).is_some();
+        self.is_dirty |= was_unclear && sighting.uid.is_none();
         let earlier = self.entries.remove(at);
         self.bytes = self.bytes.saturating_sub(earlier.as_ref().map_or(0, Entry::bytes));
         if earlier.is_none() && sighting.losses.is_empty() && self.hold.is_none() && self.approvals.is_empty() {
@@ -253,6 +267,8 @@ impl Ledger {
         };
         if is_known {
             self.strike_off(earlier.as_ref(), &entry, false);
+        } else if self.hold.iter().chain(&self.approvals).any(|hold| hold.coverage.lists(target)) {
+            self.unclear.insert(at.clone(), target);
         }
         // A loss that has been written changes no decision, and there may be thousands of those in a row.
         let earlier_items = earlier.as_ref().map_or(&[][..], |earlier| &earlier.items);

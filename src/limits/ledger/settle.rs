@@ -3,7 +3,7 @@
 use super::{Ledger, sight::Sight};
 use crate::{
     limits::{
-        digests::{Digests, Targets, number},
+        digests::{Digests, number},
         entry::{Item, State},
         sighting::TargetRef,
         window::{Minute, stored_count},
@@ -27,8 +27,9 @@ impl Ledger {
         }
         let finished = std::mem::take(&mut self.finished);
         settled.may_change_status = self.count(finished, sight.minute) | self.measure(sight);
-        self.is_dirty |= sight.is_complete && !self.was_complete;
-        self.was_complete = sight.is_complete;
+        self.is_dirty |=
+            (sight.has_every_target && !self.had_every_target) || (sight.is_complete && !self.was_complete);
+        (self.had_every_target, self.was_complete) = (sight.has_every_target, sight.is_complete);
         if !self.is_dirty {
             return settled;
         }
@@ -106,10 +107,14 @@ impl Ledger {
                         item.state = State::Approved;
                     }
                 }
-                if sight.is_complete {
+                if sight.has_every_target {
                     let entries = self.entries.values().filter(|entry| entry.has(kind, |it| it == State::Approved));
-                    let listed = entries.map(|entry| entry.target).filter(|it| approved.listed.contains(it)).collect();
-                    *approved = Targets { listed, unlisted: 0 };
+                    let unclear = self.unclear.values().copied().filter(|_| !sight.is_complete);
+                    let targets = entries.map(|entry| entry.target).chain(unclear);
+                    approved.listed = targets.filter(|it| approved.listed.contains(it)).collect();
+                }
+                if sight.is_complete {
+                    approved.unlisted = 0;
                 }
             }
         }

@@ -13,8 +13,10 @@ pub struct Sight<'a> {
     /// The targets that have keys of the rule.
     pub with_keys: i64,
     /// Every target on which the rule may have keys can be read, and so can its sources.
+    pub has_every_target: bool,
+    /// Besides, none of them has keys whose fate is open, as for lack of a source.
     pub is_complete: bool,
-    /// A set in which the rule has never written is about to be planned. An earlier rule of its name may have keys there.
+    /// A set with [unchecked keys](super::Ledger::meet_unchecked_keys) has yet to be planned.
     pub awaits_new_set: bool,
     /// Events from this time on have yet to be planned. `None` if all have been.
     pub unplanned_since: Option<Instant>,

@@ -106,6 +106,7 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Recreate(0..1, false), Share(0..1), Share(0..0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Edit(0..1), Share(0..1), Share(0..0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), Share(0..0)], ([0, 0], None, 1)),
+        (vec![Edit(0..1), Share(0..1), Undo(0..1), drop(0..1)], ([0, 0], None, 1)),
         (vec![Recreate(0..1, true), Arrive(0, 1)], ([0, 0], Some([1, 0]), 1)),
         (vec![Recreate(0..1, true), Arrive(0, 99)], ([1, 0], None, 0)),
     ];

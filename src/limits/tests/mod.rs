@@ -227,15 +227,15 @@ impl Run {
             let source = crate::plan::FoundSource { object, kind, cluster: None, secret: None, server: "".into() };
             let sources = crate::plan::SourceGroup::new(vec![source]);
             let arrived = self.targets[usize::from(number)].arrived;
+            let losses = of_target(number).filter(|_| !is_unpaired).map(|subject| self.loss(subject));
+            let (shared, losses): (Vec<_>, Vec<_>) = losses.partition(|_| self.shared.contains(&number));
             let sighting = Sighting {
                 created: arrived.unwrap_or_default(),
-                may_lose_more: self.shared.contains(&number),
+                left_to_others: &shared.iter().map(|loss| (loss.path.clone(), loss.key.clone())).collect::<Vec<_>>(),
+                may_have_unseen_write: false,
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
-                losses: &of_target(number)
-                    .filter(|_| !is_unpaired && !self.shared.contains(&number))
-                    .map(|subject| self.loss(subject))
-                    .collect::<Vec<_>>(),
+                losses: &losses,
                 sources: (!is_unpaired).then_some(&sources),
                 extent: if is_unpaired { Extent::WithoutSource { is_reported: true } } else { Extent::Whole },
                 is_in_first_pass: arrived.is_none(),
@@ -244,6 +244,7 @@ impl Run {
         }
         process.ledger.settle(&Sight {
             with_keys: process.known.len().try_into().unwrap(),
+            has_every_target: self.hidden == [false; 3],
             is_complete: self.hidden == [false; 3] && self.unpaired.is_empty(),
             awaits_new_set: false,
             unplanned_since: None,

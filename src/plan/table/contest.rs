@@ -88,7 +88,7 @@ impl Row<'_> {
         let lets_go = |rival: &&Rival| match self.intent(rival) {
             _ if rival.is_deleted => rival.writes_at_all() && rival.rule.deletion_policy == DeletionPolicy::Remove,
             Intent::Nothing | Intent::Loading => rival.is_active(),
-            Intent::Unknown => rival.has_left(self.input.target),
+            Intent::Unknown | Intent::Retrying => rival.has_left(self.input.target),
             Intent::Write(_) | Intent::Defer => false,
         };
         self.limits().removals != Limit::Unlimited
@@ -123,7 +123,7 @@ impl Row<'_> {
     pub(super) fn offer_to(&self, heir: &Rival) -> Option<Duration> {
         let offer = match self.intent(heir) {
             // An heir that defers takes an edited key for someone else's, until the offer shows that it is ours.
-            Intent::Write(_) | Intent::Loading | Intent::Defer => Some(LONGEST_OFFER),
+            Intent::Write(_) | Intent::Loading | Intent::Retrying | Intent::Defer => Some(LONGEST_OFFER),
             Intent::Nothing => None,
             Intent::Unknown if heir.is_content() && self.input.rule.removal_delay >= STATUS_LAG => None,
             Intent::Unknown => Some(if heir.is_ready { OFFER } else { LONG_OFFER }),

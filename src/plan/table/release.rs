@@ -101,7 +101,9 @@ impl Row<'_> {
             let is_due = until <= now;
             let counts = is_loss && !is_fallback && (is_due || (self.may_count(LossKind::Removal) && !self.has_heir()));
             let is_withheld = counts && self.count_loss(LossKind::Removal, None, is_due, plan);
-            plan.may_lose_more |= is_there && !is_left && !counts;
+            if is_there && !is_left && !counts {
+                plan.left_to_others.push((decision.path.clone(), self.key.clone()));
+            }
             if !is_due || is_withheld {
                 self.retain(delay, decision, plan);
                 if decision.owned_after.is_none() {
@@ -141,7 +143,7 @@ impl Row<'_> {
         let may_share = |heir: &&Rival| match self.intent(heir) {
             Intent::Write(value) => self.has_value(&value),
             Intent::Loading => true,
-            Intent::Unknown | Intent::Nothing | Intent::Defer => false,
+            Intent::Unknown | Intent::Retrying | Intent::Nothing | Intent::Defer => false,
         };
         let Some(offer) = self.heirs().filter(may_share).filter_map(|heir| self.offer_to(heir)).max() else { return };
         let since = self.clocks().unwanted_since.unwrap_or(now);

@@ -95,6 +95,7 @@ fn a_rule_that_is_known_not_to_want_the_key_gets_no_offer_and_one_that_does_is_w
     for (intent, presence) in [
         (Intent::Nothing, [true, false, false, false, false]),
         (Intent::Loading, [true, true, true, true, false]),
+        (Intent::Retrying, [true, true, true, true, false]),
         (Intent::Defer, [true, true, true, true, false]),
         (Intent::Write("new".into()), [true, true, true, true, false]),
     ] {
