@@ -8,13 +8,14 @@ use k8s_openapi::{
 };
 
 use super::{
+    Guard,
     lateness::{Lateness, listed},
     observed::Observed,
 };
 use crate::{
     api::{
-        ClusterCounts, Counts, DeletionPolicy, MAX_LISTED, MissingSourcePolicy, NO_SOURCES_MESSAGE, PendingTotals,
-        Problem, Reason, Status, Summary,
+        ClusterCounts, Counts, DeletionPolicy, GuardReason, MAX_LISTED, MissingSourcePolicy, NO_SOURCES_MESSAGE,
+        PendingTotals, Problem, Reason, Status, Summary,
     },
     cluster::ReadyCondition,
     engine::progress::Progress,
@@ -73,7 +74,7 @@ pub(super) fn report(observed: &Observed, inventory: Option<&Inventory>, has_pas
     let number = |count: usize| count.try_into().unwrap_or(i64::MAX);
     let mut status = Status {
         observed_generation: live.object.metadata.generation,
-        conditions: conditions(live, &verdict, time),
+        conditions: conditions(live, &verdict, guard, time),
         targets: Some(counts),
         clusters: clusters
             .count
@@ -89,7 +90,6 @@ pub(super) fn report(observed: &Observed, inventory: Option<&Inventory>, has_pas
         summary: Some(summary(live, sets, counts, totals, lateness.unavailable)),
         ..Status::default()
     };
-    status.conditions.push(guard.condition(live, time));
     limits.store(&mut status);
     if let Some(inventory) = inventory {
         inventory.store(&mut status);
@@ -185,26 +185,34 @@ fn describe(reason: Reason, Problem { object, path, key, message, .. }: &Problem
     }
 }
 
-fn conditions(live: &LiveRule, verdict: &ReadyCondition, time: Timestamp) -> Vec<Condition> {
-    let condition = |kind: &str, is_true: bool| {
-        let status = if is_true { "True" } else { "False" };
-        let earlier =
-            live.object.status.conditions.iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
+fn conditions(live: &LiveRule, verdict: &ReadyCondition, guard: &Guard, time: Timestamp) -> Vec<Condition> {
+    let (stored, generation) = (&live.object.status, live.object.metadata.generation);
+    let condition = |kind: &str, status: &str, reason: String, message: &str| {
+        let earlier = stored.conditions.iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
         Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
-            reason: verdict.reason.to_string(),
-            message: verdict.message.clone(),
-            observed_generation: live.object.metadata.generation,
+            reason,
+            message: message.to_owned(),
+            observed_generation: generation,
             last_transition_time: earlier.map_or(Time(time), |c| c.last_transition_time.clone()),
         }
     };
-    let mut conditions = vec![condition("Ready", verdict.reason.is_ready())];
+    let of_verdict = |kind, status| condition(kind, status, verdict.reason.to_string(), &verdict.message);
+    let mut conditions = vec![of_verdict("Ready", if verdict.reason.is_ready() { "True" } else { "False" })];
     match verdict.reason {
-        Reason::Progressing => conditions.push(condition("Reconciling", true)),
-        Reason::InvalidSpec => conditions.push(condition("Stalled", true)),
+        Reason::Progressing => conditions.push(of_verdict("Reconciling", "True")),
+        Reason::InvalidSpec => conditions.push(of_verdict("Stalled", "True")),
         _ => {}
     }
+    let of_guard = |status| condition("Guarded", status, guard.reason.to_string(), &guard.message);
+    conditions.push(match (guard.reason, stored.guarded()) {
+        // What an earlier process has found of this generation stands until this one knows better.
+        (GuardReason::Progressing, Some(earlier)) if earlier.observed_generation == generation => earlier.clone(),
+        (GuardReason::Progressing, _) => of_guard("Unknown"),
+        (GuardReason::Guarded, _) => of_guard("True"),
+        _ => of_guard("False"),
+    });
     conditions
 }
 
