@@ -83,18 +83,11 @@ impl Row<'_> {
                     plan,
                 );
             }
-            Want::Invalid(why) => {
-                decision.verdict = Verdict::Invalid(why);
-                self.retain(Delay::default(), &mut decision, plan);
-            }
-            Want::Ambiguous => {
-                decision.verdict = Verdict::Ambiguous;
-                self.retain(Delay::default(), &mut decision, plan);
-            }
+            Want::Invalid(why) => self.keep(Verdict::Invalid(why), &mut decision, plan),
+            Want::Ambiguous => self.keep(Verdict::Ambiguous, &mut decision, plan),
             Want::Retired => self.retire(&mut decision, plan),
             Want::Unwanted | Want::Returning if self.input.is_admission && self.claimants.ours => {
-                decision.verdict = Verdict::Unwanted;
-                self.retain(Delay::default(), &mut decision, plan);
+                self.keep(Verdict::Unwanted, &mut decision, plan);
             }
             Want::Returning if !self.claimants.ours => decision.verdict = Verdict::Returning,
             _ if !self.claimants.ours => return,
@@ -103,14 +96,8 @@ impl Row<'_> {
             }
             Want::Disowned => {}
             Want::Unwanted if matches!(self.input.target_match, TargetMatch::Deleted) && self.lacks_approval() => {}
-            Want::Kept => {
-                decision.verdict = Verdict::KeptWithoutSource;
-                self.retain(Delay::default(), &mut decision, plan);
-            }
-            Want::AsCreated => {
-                decision.verdict = Verdict::AsCreated;
-                self.retain(Delay::default(), &mut decision, plan);
-            }
+            Want::Kept => self.keep(Verdict::KeptWithoutSource, &mut decision, plan),
+            Want::AsCreated => self.keep(Verdict::AsCreated, &mut decision, plan),
             Want::Unknown => {
                 decision.verdict = Verdict::Kept;
                 self.wait_for_source(&mut decision, plan);
@@ -124,6 +111,12 @@ impl Row<'_> {
             decision.current.is_some() || decision.owned_after.is_some() || self.claimants.recorded.is_some();
         plan.needs_history |= self.claimants.ours && is_on_target && !self.slot.writes_now(&self.key);
         plan.decisions.push(decision);
+    }
+
+    /// Retains the key with no clock running.
+    fn keep(&self, verdict: Verdict, decision: &mut Decision, plan: &mut Plan) {
+        decision.verdict = verdict;
+        self.retain(Delay::default(), decision, plan);
     }
 
     fn current(&self) -> Option<&Str> {
