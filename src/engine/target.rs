@@ -352,7 +352,7 @@ impl Target {
         let is_in_doubt = self.extra.as_ref().is_some_and(|extra| extra.unanswered.is_some());
         Sent {
             attempt: Attempt { groups: write.groups.clone(), revision, sent_at: now, jitter },
-            is_unconditional: write.may_skip_precondition()
+            is_unconditional: write.may_skip_precondition
                 && !is_in_doubt
                 && self.backoff().is_some_and(WriteBackoff::keeps_losing_races),
             stage: Stage::of(write),

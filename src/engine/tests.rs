@@ -49,7 +49,7 @@ impl PlanSummary for Object {
             request: Request::Apply(json!(self.wanted)),
             groups: vec![0],
             has_losses: self.wanted == 0,
-            is_safe_unforced: true,
+            may_skip_precondition: true,
         };
         (self.wanted != self.stored && groups.blocked.is_empty()).then_some(write)
     }

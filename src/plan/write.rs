@@ -56,10 +56,6 @@ pub struct Write {
     pub groups: Vec<Group>,
     /// Whether it removes a key, or changes an owned value.
     pub has_losses: bool,
-    pub is_safe_unforced: bool,
-}
-
-impl Write {
     /// Whether this is an apply that may be sent with `uid`, but without `resourceVersion` and without force, to a
     /// target that changes too often for the precondition to hold. The server's conflict detection then protects
     /// other people's keys, and a 409 means that the target has to be planned again.
@@ -76,9 +72,7 @@ impl Write {
     /// - Someone has planted a claim in our manager's entry. The apply deletes what that names.
     /// - The target has stopped matching. It gets the keys, and loses them after the delay.
     /// - The rule itself has written. The apply undoes that, so the caller must have the answer to its last write.
-    pub fn may_skip_precondition(&self) -> bool {
-        self.is_safe_unforced
-    }
+    pub may_skip_precondition: bool,
 }
 
 impl Plan {
@@ -218,7 +212,7 @@ impl<'a> Writer<'a> {
             request: Request::Trim { claims, removes_record },
             groups: vec![0],
             has_losses: false,
-            is_safe_unforced: false,
+            may_skip_precondition: false,
         };
         let kept =
             || self.decisions.iter().filter(|decision| decision.owned_after.is_some() || decision.change.is_some());
@@ -263,7 +257,7 @@ impl<'a> Writer<'a> {
             request: Request::Disown(claims),
             groups: vec![0],
             has_losses: false,
-            is_safe_unforced: false,
+            may_skip_precondition: false,
         };
         (!claims.is_empty()).then(|| write(claims))
     }
@@ -331,7 +325,8 @@ impl<'a> Writer<'a> {
         if !self.is_record_current(record.as_deref()) && (record.is_none() || groups != [0]) {
             put(&mut body, Path::annotations(), Some(&self.rule.id.record_key), json!(record));
         }
-        Some(Write { request: Request::Patch(body), groups, has_losses: edit.has_losses(), is_safe_unforced: false })
+        let has_losses = edit.has_losses();
+        Some(Write { request: Request::Patch(body), groups, has_losses, may_skip_precondition: false })
     }
 
     fn apply(&self) -> Option<Write> {
@@ -374,12 +369,12 @@ impl<'a> Writer<'a> {
             request: Request::Apply(body),
             groups: if self.changing.is_empty() { vec![0] } else { self.changing.clone() },
             has_losses: edit.has_losses(),
-            is_safe_unforced: self.is_safe_unforced(&edit, record.as_deref()),
+            may_skip_precondition: self.may_skip_precondition(&edit, record.as_deref()),
         })
     }
 
     /// See [`Write::may_skip_precondition`].
-    fn is_safe_unforced(&self, edit: &Edit, record: Option<&str>) -> bool {
+    fn may_skip_precondition(&self, edit: &Edit, record: Option<&str>) -> bool {
         let may_change =
             |claim: &Claim, is_present: bool| !self.has_other_owner(claim) && (!is_present || self.we_apply(claim));
         let is_safe = |&KeyEdit { decision, owned, is_written }: &KeyEdit| {

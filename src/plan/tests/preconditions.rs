@@ -12,7 +12,7 @@ use super::{
 
 fn may_skip(case: &Case, plan: &Plan, target: &Snapshot) -> bool {
     let (rule, slots) = case.ours();
-    plan.next_write(&rule, &slots, target, &Groups::default()).unwrap().may_skip_precondition()
+    plan.next_write(&rule, &slots, target, &Groups::default()).unwrap().may_skip_precondition
 }
 
 #[test]
