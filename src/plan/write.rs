@@ -87,8 +87,9 @@ impl Plan {
         let writer =
             Writer { decisions: &self.decisions, rule, slots, target, layout, changing, last_shrunk: Cell::new(None) };
         let may_tidy = !groups.blocked.contains(&0);
-        if let Some(trim) = writer.trim().or_else(|| writer.disown()) {
-            return may_tidy.then_some(trim);
+        if let Some(request) = writer.trim().or_else(|| writer.disown()) {
+            let write = Write { request, groups: vec![0], has_losses: false, may_skip_precondition: false };
+            return may_tidy.then_some(write);
         }
         if writer.changing.is_empty() && !may_tidy {
             return None;
@@ -207,19 +208,14 @@ impl<'a> Writer<'a> {
             || (record.is_none() && self.layout.record != RecordState::Ours)
     }
 
-    fn trim(&self) -> Option<Write> {
-        let write = |claims, removes_record| Write {
-            request: Request::Trim { claims, removes_record },
-            groups: vec![0],
-            has_losses: false,
-            may_skip_precondition: false,
-        };
+    fn trim(&self) -> Option<Request> {
         let kept =
             || self.decisions.iter().filter(|decision| decision.owned_after.is_some() || decision.change.is_some());
         if kept().next().is_none() {
             let claims: Vec<_> = self.managers().flat_map(|manager| manager.claims.iter().cloned()).collect();
             let removes_record = !self.is_record_current(None);
-            return (removes_record || self.managers().next().is_some()).then(|| write(claims, removes_record));
+            let is_needed = removes_record || self.managers().next().is_some();
+            return is_needed.then_some(Request::Trim { claims, removes_record });
         }
         let mut legitimate: Vec<_> = kept().map(|decision| self.claim(decision)).chain([self.record_claim()]).collect();
         legitimate.sort();
@@ -240,12 +236,12 @@ impl<'a> Writer<'a> {
             let applied = self.managers().filter(|manager| manager.applies).flat_map(|manager| &manager.claims);
             strays.extend(applied.filter(|claim| claim.parent == *slot.path().text()).cloned());
         }
-        (!strays.is_empty()).then(|| write(strays, false))
+        (!strays.is_empty()).then_some(Request::Trim { claims: strays, removes_record: false })
     }
 
     /// It goes first, since the next apply takes the record from whoever restored it. That is all that tells such a
     /// manager from one who has set the key.
-    fn disown(&self) -> Option<Write> {
+    fn disown(&self) -> Option<Request> {
         let is_unmanaged = |d: &&Decision| {
             [&d.owned_before, &d.owned_after].iter().all(|it| it.as_ref().is_some_and(|it| it.is_unmanaged))
         };
@@ -253,13 +249,7 @@ impl<'a> Writer<'a> {
             |claim: &Claim| self.target.managers.iter().any(|it| it.owns(claim) && (!it.is_rule || self.is_ours(it)));
         let claims: Vec<_> =
             self.decisions.iter().filter(is_unmanaged).map(|d| self.claim(d)).filter(is_owned).collect();
-        let write = |claims| Write {
-            request: Request::Disown(claims),
-            groups: vec![0],
-            has_losses: false,
-            may_skip_precondition: false,
-        };
-        (!claims.is_empty()).then(|| write(claims))
+        (!claims.is_empty()).then_some(Request::Disown(claims))
     }
 
     /// Whether an apply that leaves the key out removes it, and nothing else.
