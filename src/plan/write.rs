@@ -79,8 +79,8 @@ impl Plan {
     /// The request to send now. `rule`, `slots` and `target` are those that the plan was made for.
     pub fn next_write(&self, rule: &Rule, slots: &[Slot], target: &Snapshot, groups: &Groups) -> Option<Write> {
         let layout = self.layout.as_ref()?;
-        let mut changing: Vec<_> =
-            self.changing_groups(slots).filter(|group| !groups.blocked.contains(group)).collect();
+        let mut changing: Vec<_> = changes(&self.decisions).map(|decision| group_of(slots, decision.slot)).collect();
+        changing.retain(|group| !groups.blocked.contains(group));
         changing.sort_unstable();
         changing.dedup();
         changing.truncate(if groups.isolate { 1 } else { usize::MAX });
@@ -125,14 +125,12 @@ impl Plan {
 
     /// The first path of the group that has a change to make.
     pub fn changing_path(&self, slots: &[Slot], group: Group) -> Option<&Str> {
-        let mut changes = self.decisions.iter().filter(|decision| decision.change.is_some());
-        changes.find(|decision| group_of(slots, decision.slot) == group).map(|decision| &decision.path)
+        changes(&self.decisions).find(|it| group_of(slots, it.slot) == group).map(|it| &it.path)
     }
+}
 
-    fn changing_groups(&self, slots: &[Slot]) -> impl Iterator<Item = Group> {
-        let changes = self.decisions.iter().filter(|decision| decision.change.is_some());
-        changes.map(|decision| group_of(slots, decision.slot))
-    }
+fn changes(decisions: &[Decision]) -> impl Iterator<Item = &Decision> {
+    decisions.iter().filter(|decision| decision.change.is_some())
 }
 
 /// Whatever may restart pods is one group, so that they restart once.
@@ -185,11 +183,6 @@ impl<'a> Writer<'a> {
 
     fn group(&self, decision: &Decision) -> Group {
         group_of(self.slots, decision.slot)
-    }
-
-    fn changes(&self) -> impl Iterator<Item = &'a Decision> {
-        let changes = self.decisions.iter().filter(|decision| decision.change.is_some());
-        changes.filter(|decision| self.changing.contains(&self.group(decision)))
     }
 
     fn record_claim(&self) -> Claim {
@@ -287,7 +280,8 @@ impl<'a> Writer<'a> {
 
     fn patch(&self) -> Option<Write> {
         const ANNOTATIONS: usize = 1;
-        let mut groups: Vec<_> = self.changes().filter(|d| self.needs_patch(d)).map(|d| self.group(d)).collect();
+        let sendable = changes(self.decisions).filter(|d| self.changing.contains(&self.group(d)));
+        let mut groups: Vec<_> = sendable.filter(|d| self.needs_patch(d)).map(|d| self.group(d)).collect();
         let is_last = self.decisions.iter().all(|decision| decision.owned_after.is_none());
         if is_last && !self.is_record_current(None) && !self.apply_can_remove(ANNOTATIONS, &self.record_claim()) {
             groups.extend(&self.changing);
@@ -320,7 +314,7 @@ impl<'a> Writer<'a> {
     }
 
     fn apply(&self) -> Option<Write> {
-        let mut waiting: Vec<_> = self.decisions.iter().filter(|d| d.change.is_some()).map(|d| self.group(d)).collect();
+        let mut waiting: Vec<_> = changes(self.decisions).map(|d| self.group(d)).collect();
         waiting.dedup();
         let is_done = |d: &Decision| self.changing.contains(&self.group(d)) || !waiting.contains(&self.group(d));
         let edit = self.edit(is_done);
