@@ -8,7 +8,7 @@ use super::{
     Decision, Slot,
     layout::{RecordState, TargetLayout},
 };
-use crate::object::{Path, record::OwnedValue};
+use crate::object::{Path, Record, record::OwnedValue};
 
 pub(super) struct Edit<'a> {
     pub slots: &'a [Slot],
@@ -51,7 +51,8 @@ impl<'a> Edit<'a> {
             return None;
         }
         let owned = self.keys.iter().filter_map(|key| Some((&key.decision.path, &key.decision.key, key.owned?)));
-        let mut record = self.layout.record_of(&owned.collect::<Vec<_>>())?;
+        let mut record = Record::new(&self.layout.object_name, &owned.collect::<Vec<_>>())?;
+        record.through.clone_from(&self.layout.through);
         for KeyEdit { decision: Decision { slot, path, key, .. }, owned, .. } in &self.keys {
             if let Some(owned) = owned.filter(|_| self.slots[*slot].records_value(key)) {
                 record.values.entry(path.clone()).or_default().insert(key.clone(), owned.value.clone());

@@ -1,15 +1,15 @@
 use super::{PlanInput, claims::Claims, contents::Contents};
 use crate::object::{
-    Record, Str,
-    record::{OwnedValue, Unusable, names, value_digest},
+    Str,
+    record::{Unusable, names, value_digest},
 };
 
 /// What a plan keeps of the target in order to write to it.
 pub(super) struct TargetLayout {
     pub contents: Vec<Contents>,
-    object_name: String,
+    pub object_name: String,
     pub record: RecordState,
-    through: Option<Str>,
+    pub through: Option<Str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,12 +43,5 @@ impl TargetLayout {
             _ => claims.object_name.clone(),
         };
         Self { contents, object_name, record, through }
-    }
-
-    /// The record for these (path, key, value) entries, if there are any.
-    pub(super) fn record_of(&self, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<Record> {
-        let mut record = Record::new(&self.object_name, all_owned)?;
-        record.through.clone_from(&self.through);
-        Some(record)
     }
 }
