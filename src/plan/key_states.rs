@@ -94,12 +94,9 @@ impl KeyStates {
         Self(kept.collect())
     }
 
-    fn position(&self, path: &Str, key: &Str) -> Result<usize, usize> {
-        self.0.binary_search_by(|((at, name), _)| (at, name).cmp(&(path, key)))
-    }
-
     pub(super) fn get(&self, path: &Str, key: &Str) -> Option<&KeyState> {
-        self.position(path, key).ok().map(|index| &self.0[index].1)
+        let index = self.0.binary_search_by(|((at, name), _)| (at, name).cmp(&(path, key))).ok()?;
+        Some(&self.0[index].1)
     }
 
     /// Keys are decided one after the other, so only the last can be there already. [`Self::finish`] must follow.
