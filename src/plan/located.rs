@@ -1,4 +1,4 @@
-use crate::object::{GroupKind, Path, Reached, Snapshot, Str, record};
+use crate::object::{GroupKind, Path, Snapshot, Str, record};
 
 /// An object, and the digest by which trails know it.
 #[derive(Clone, Copy)]
@@ -11,11 +11,7 @@ pub struct Located<'a> {
     pub secret: Option<&'a Snapshot>,
 }
 
-impl<'a> Located<'a> {
-    pub fn reached(self) -> Reached<'a> {
-        Reached { object: self.object, secret: self.secret }
-    }
-
+impl Located<'_> {
     /// The object, or one of its maps, as a step of a trail.
     pub(super) fn step(self, map: Option<&Path>) -> Str {
         let name = record::object_name(self.kind, &self.object.key);

@@ -31,7 +31,7 @@ impl FoundSource {
     }
 
     pub fn reached(&self) -> Reached<'_> {
-        self.located().reached()
+        Reached { object: &self.object, secret: self.secret.as_deref() }
     }
 
     /// `targets` is the location of the target that it is for.
