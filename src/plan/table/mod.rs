@@ -133,12 +133,8 @@ impl Row<'_> {
 
     /// The key as the target shows it to be owned.
     fn owned(&self) -> Option<OwnedValue> {
-        if self.claimants.ours { self.as_it_is() } else { None }
-    }
-
-    fn as_it_is(&self) -> Option<OwnedValue> {
         let recorded = self.claimants.recorded;
-        self.current().map(|value| OwnedValue {
+        self.current().filter(|_| self.claimants.ours).map(|value| OwnedValue {
             value: value.clone(),
             trail: recorded.map(|it| it.via.clone()).unwrap_or_default(),
             origin_uid: recorded.and_then(|it| it.origin_uid.clone()),
