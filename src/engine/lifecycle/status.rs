@@ -64,8 +64,8 @@ pub(super) fn report(observed: &Observed, inventory: Option<&Inventory>, has_pas
     if let Some(hold) = waiting.filter(|_| verdict.reason != Reason::LimitExceeded) {
         verdict.message = format!("{}; also, {}", verdict.message, describe_hold(&live.object, &live.rule, hold));
     } else if totals.remove > 0 && !live.rule.dry_run && waiting.is_none() {
-        verdict.message =
-            format!("{}; {} to be removed", verdict.message, counted(totals.remove, "key is", "keys are"));
+        let keys_are = if totals.remove == 1 { "key is" } else { "keys are" };
+        verdict.message = format!("{}; {} {keys_are} to be removed", verdict.message, totals.remove);
     }
     if let Some(held) = limits.forecast.as_ref().filter(|_| live.is_running()) {
         verdict.message = format!("{}; without dryRun, {}", verdict.message, describe_forecast(&live.rule, held));
@@ -170,10 +170,6 @@ fn warnings(live: &LiveRule, sets: &[Progress]) -> Vec<String> {
     let mut warnings = live.rule.warnings(|probe| witnesses().any(|witnesses| witnesses.gives(probe)), remarks);
     warnings.truncate(MAX_LISTED);
     warnings
-}
-
-fn counted(count: i64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 fn describe(reason: Reason, Problem { object, path, key, message, .. }: &Problem) -> String {
