@@ -11,8 +11,9 @@ use crate::{
 };
 
 /// What a view is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Duty {
+    #[default]
     Sync,
     /// Targets come with each request, so none is cached, and no event of an object is needed.
     Admission,

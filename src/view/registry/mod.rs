@@ -59,7 +59,14 @@ pub enum Share {
     Chosen(BTreeMap<Str, Option<Arc<LiveRule>>>),
 }
 
+impl Default for Share {
+    fn default() -> Self {
+        Self::Shard(None)
+    }
+}
+
 /// Each map and set is by id.
+#[derive(Default)]
 pub struct RuleRegistry {
     pub cache: Arc<Cache>,
     pub rivals: Rivals,
@@ -91,29 +98,7 @@ pub struct RuleRegistry {
 
 impl RuleRegistry {
     pub fn new(cache: Arc<Cache>, installation: Installation, share: Share, duty: Duty) -> Self {
-        Self {
-            cache,
-            rivals: Rivals::new(),
-            views: BTreeMap::new(),
-            revision: 0,
-            installation,
-            share,
-            duty,
-            rules: BTreeMap::new(),
-            unlisted: BTreeSet::new(),
-            listed_kinds: BTreeSet::new(),
-            current_kinds: BTreeSet::new(),
-            lacks_crd: false,
-            view_numbers: BTreeMap::new(),
-            last_view: 0,
-            changed_views: BTreeSet::new(),
-            changed_rivals: BTreeSet::new(),
-            changed_rosters: BTreeSet::new(),
-            stops: Stops::default(),
-            stubs: Stubs::default(),
-            dropped: None,
-            tenants_growth: 0,
-        }
+        Self { cache, installation, share, duty, ..Self::default() }
     }
 
     /// Fails if an object cannot be read. Call [`Self::next_change`] before the views are used.
