@@ -22,8 +22,9 @@ pub(super) struct SourceCluster {
     pub secret: Option<Arc<Snapshot>>,
     /// The states of its stores at the last refresh.
     pub states: Vec<State>,
-    /// At the last refresh, its Secret contained something else than credentials.
-    pub is_passed_over: bool,
+    /// False if, at the last refresh, its Secret contained something else than credentials.
+    /// It then counts as not selected.
+    pub is_cluster: bool,
     is_targets_cluster: bool,
 }
 
@@ -62,18 +63,13 @@ impl SourceCluster {
             namespaces: scope.needs_namespaces().then(|| subscriber.namespaces(at, Role::SourceNamespaces(id))),
             secret: None,
             states: Vec::new(),
-            is_passed_over: false,
+            is_cluster: true,
             is_targets_cluster: at.objects().cluster == targets.objects().cluster,
         }
     }
 
     pub fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
         [&self.objects].into_iter().chain(&self.namespaces)
-    }
-
-    /// If not, it counts as not selected.
-    pub fn is_cluster(&self) -> bool {
-        !self.is_passed_over
     }
 
     pub fn reached<'a>(&'a self, object: &'a Snapshot) -> Reached<'a> {

@@ -95,12 +95,12 @@ impl Sources {
             }
             let earlier = cluster.secret.clone();
             let reads_anew = subscriber.update_secret(&cluster.objects, &mut cluster.secret, &self.secret_paths);
-            let was_passed_over = cluster.is_passed_over;
-            cluster.is_passed_over = subscriber.roster.passes_over(&cluster.objects);
+            let was_cluster = cluster.is_cluster;
+            cluster.is_cluster = !subscriber.roster.passes_over(&cluster.objects);
             let states: Vec<_> = cluster.subscriptions().map(|store| store.state()).collect();
             if !self.is_spread {
                 has_changed |= reads_anew;
-            } else if reads_anew || states != cluster.states || was_passed_over != cluster.is_passed_over {
+            } else if reads_anew || states != cluster.states || was_cluster != cluster.is_cluster {
                 announce(earlier, cluster.secret.clone());
             }
             cluster.states = states;
@@ -117,7 +117,7 @@ impl Sources {
     }
 
     fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
-        self.all_clusters().filter(|it| it.is_cluster()).flat_map(SourceCluster::subscriptions)
+        self.all_clusters().filter(|it| it.is_cluster).flat_map(SourceCluster::subscriptions)
     }
 
     pub fn readiness(&self) -> Result<bool, ReadyCondition> {
@@ -170,9 +170,9 @@ impl Sources {
             _ if !self.is_spread => self.all_clusters().collect(),
             Pairing::Fields(pairs) => {
                 let fits = pairs.to_sources.clusters(target);
-                self.all_clusters().filter(|it| fits(it.secret.as_deref()) && it.is_cluster()).collect()
+                self.all_clusters().filter(|it| fits(it.secret.as_deref()) && it.is_cluster).collect()
             }
-            _ => self.all_clusters().filter(|it| it.is_cluster()).collect(),
+            _ => self.all_clusters().filter(|it| it.is_cluster).collect(),
         }
     }
 
