@@ -24,8 +24,7 @@ pub struct Formula {
 #[derive(Default)]
 pub struct Evaluations {
     pub costs: Costs,
-    tried: Cell<u64>,
-    fruitful: Cell<u64>,
+    yields: Cell<Yields>,
 }
 
 /// Sets of formulas, with a bit for each number.
@@ -38,13 +37,12 @@ pub struct Yields {
 
 impl Evaluations {
     pub fn yields(&self) -> Yields {
-        Yields { tried: self.tried.get(), fruitful: self.fruitful.get() }
+        self.yields.get()
     }
 
     /// For evaluations that were made for another target, and count for this one too.
     pub fn take_over(&self, yields: Yields) {
-        self.tried.set(self.tried.get() | yields.tried);
-        self.fruitful.set(self.fruitful.get() | yields.fruitful);
+        self.yields.update(|own| own.and(yields));
     }
 }
 
@@ -72,9 +70,9 @@ impl Formula {
 
     fn evaluate(&self, inputs: &Inputs, evaluations: &Evaluations) -> Result<Evaluated, Str> {
         let result = self.expression.evaluate_within(inputs, &evaluations.costs);
-        let note = |set: &Cell<u64>, is_in: bool| set.set(set.get() | u64::from(is_in) << self.number);
-        note(&evaluations.tried, !inputs.sources.is_empty() || !self.reads_sources());
-        note(&evaluations.fruitful, result != Ok(Evaluated::Nothing));
+        let tried = u64::from(!inputs.sources.is_empty() || !self.reads_sources()) << self.number;
+        let fruitful = u64::from(result != Ok(Evaluated::Nothing)) << self.number;
+        evaluations.yields.update(|own| own.and(Yields { tried, fruitful }));
         result.map_err(|error| format!("{}: {error}", self.field).into())
     }
 
