@@ -35,10 +35,6 @@ impl<K: Clone + Ord> Timers<K> {
         }
     }
 
-    pub fn contains(&self, key: &K) -> bool {
-        self.by_key.contains_key(key)
-    }
-
     pub fn get(&self, key: &K) -> Option<Instant> {
         self.by_key.get(key).copied()
     }

@@ -206,7 +206,7 @@ impl WriteScheduler {
             let bytes = self.bytes_by_tenant.get(party).copied().unwrap_or_default();
             let has_its_part = of_tenants && (taken >= free * TAKEN_PER_FREE_SLOT || bytes >= free_bytes);
             let waits_for_large = is_large_under_way && self.large_writers.contains(party);
-            if self.pauses.contains(party) || (free == 1 && taken > 0) || has_its_part || waits_for_large {
+            if self.pauses.get(party).is_some() || (free == 1 && taken > 0) || has_its_part || waits_for_large {
                 return None;
             }
             if let Some(until) = rests(party) {
