@@ -1,9 +1,10 @@
 #![allow(clippy::doc_markdown, reason = "the doc comments are plain text for kubectl explain")]
 
-use std::borrow::Cow;
-
-use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use k8s_openapi::{
+    ByteString,
+    apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrString},
+};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How many targets may lose or change a key within ten minutes. A cause that would pass a limit waits for approval.
@@ -12,9 +13,11 @@ pub struct Limits {
     /// The most targets that may lose a key: a number, a percentage such as "10%" of the targets that have keys of the
     /// rule, or unlimited. With 0, every removal waits. Without it, a removal waits if an edit of the rule or a source
     /// that was created again causes it, or if more than 10 targets and more than a quarter of the rule's lose keys.
+    #[schemars(with = "Option<IntOrString>")]
     pub removals: Option<IntOrPercent>,
     /// The most targets on which a value of the rule may change: a number, a percentage such as "10%", or unlimited,
     /// which is the default.
+    #[schemars(with = "Option<IntOrString>")]
     pub changes: Option<IntOrPercent>,
 }
 
@@ -23,16 +26,6 @@ pub struct Limits {
 pub enum IntOrPercent {
     Int(i64),
     Text(String),
-}
-
-impl JsonSchema for IntOrPercent {
-    fn schema_name() -> Cow<'static, str> {
-        "IntOrPercent".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-int-or-string": true})
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
