@@ -97,6 +97,7 @@ fn tidy(schema: &mut Value) {
             _ => {}
         }
     }
+    require_path(schema);
 }
 
 fn status_schema() -> Value {
@@ -119,16 +120,9 @@ fn require(schema: &mut Value, path: &[&str], rule: &str, message: &str) {
     }
 }
 
-/// Checks the syntax of every `PathText`. A `pattern` would cost less, but the server would quote it as the message.
-fn require_paths(schema: &mut Value) {
+/// Checks the syntax of a `PathText`. A `pattern` would cost less, but the server would quote it as the message.
+fn require_path(schema: &mut Value) {
     let Some(node) = schema.as_object_mut() else { return };
-    for (keyword, value) in &mut *node {
-        match (keyword.as_str(), value) {
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(require_paths),
-            ("items" | "additionalProperties", child) => require_paths(child),
-            _ => {}
-        }
-    }
     let syntax = match node.get("format").and_then(Value::as_str) {
         Some("path") => PATH.to_owned(),
         Some("pair-path") => PATH.replace("[0-9]+", "([0-9]+|[*])"),
@@ -159,7 +153,6 @@ fn reads_source(mapping: &str) -> String {
 
 fn spec_schema(kind: RuleKind) -> Value {
     let mut spec = schema_of::<Spec>();
-    require_paths(&mut spec);
     let steps = ["include", "setFrom", "set", "compute", "defaults"];
     let writes = any_mapping(|mapping| steps.map(|step| filled(&format!("{mapping}.{step}"))).join(" || "));
     let removes =
