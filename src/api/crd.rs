@@ -1,7 +1,7 @@
 //! The CRDs: the schema of the types, plus the checks that span several fields, in CEL.
 
 use kube::core::schema::{OptionalEnum, StructuralSchemaRewriter};
-use schemars::{JsonSchema, generate::SchemaSettings, transform::AddNullable};
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{DEFAULT_SERVICE_ACCOUNT, GROUP, RuleKind, Spec, Status, VERSION};
@@ -73,11 +73,7 @@ fn schema_of<T: JsonSchema>() -> Value {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let generator = settings
-        .with_transform(AddNullable::default())
-        .with_transform(StructuralSchemaRewriter)
-        .with_transform(OptionalEnum)
-        .into_generator();
+    let generator = settings.with_transform(StructuralSchemaRewriter).with_transform(OptionalEnum).into_generator();
     let mut schema = generator.into_root_schema_for::<T>().to_value();
     tidy(&mut schema);
     schema
