@@ -8,13 +8,12 @@ pub(super) static DECLARED: Pool<Arc<[Claim]>> = Pool::new();
 
 /// The keys that `manifest` lists in any of `maps`.
 pub(super) fn keys<'a>(manifest: Option<&str>, name: &str, maps: impl Iterator<Item = &'a Path>) -> Arc<[Claim]> {
-    static NONE: LazyLock<Arc<[Claim]>> = LazyLock::new(Arc::default);
     static NAME: LazyLock<Path> = LazyLock::new(|| Path::of(&["metadata", "name"]));
-    let Some(root) = manifest.and_then(json::members) else { return NONE.clone() };
+    let Some(root) = manifest.and_then(json::members) else { return Arc::default() };
     // Some controllers copy the annotation from an object to those that they make of it.
     let named = json::descend(&root, &NAME).and_then(|name| json::scalar(&name).ok().flatten());
     if named.is_some_and(|named| !named.is_empty() && *named != *name) {
-        return NONE.clone();
+        return Arc::default();
     }
     let mut claims = Vec::new();
     for map in maps {
