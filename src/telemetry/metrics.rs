@@ -11,7 +11,7 @@ use prometheus_client::{
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
 use crate::api::{Counts, PendingTotals, Reason};
@@ -28,6 +28,7 @@ pub struct Metrics {
     pub cache_objects: Gauge,
     pub watches: Gauge,
     pub leader: Gauge,
+    build: Family<Label, Gauge>,
     writes: Family<Label, Counter>,
     reviews: Family<Label, Counter>,
     watch_errors: Family<Label, Counter>,
@@ -58,29 +59,47 @@ fn labels(rule: &str, name: &'static str, value: impl fmt::Display) -> RuleLabel
     [("rule", rule.to_owned()), (name, value.to_string())]
 }
 
+/// Makes metrics that are registered already. They are served in the order in which they are made.
+struct Registrar(Registry);
+
+impl Registrar {
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
+        self.add_as(name, help, M::default())
+    }
+
+    fn add_as<M: Metric + Clone>(&mut self, name: &str, help: &str, metric: M) -> M {
+        self.0.register(name, help, metric.clone());
+        metric
+    }
+}
+
 impl Metrics {
     fn new() -> Self {
-        let mut all = Self {
-            event_to_write: Histogram::new(exponential_buckets(0.002, 2.0, 18)),
-            review_time: Histogram::new([0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0]),
-            missed_reviews: Counter::default(),
-            reviews: Family::default(),
-            plans: Counter::default(),
-            queue_depth: Gauge::default(),
-            cache_objects: Gauge::default(),
-            watches: Gauge::default(),
-            leader: Gauge::default(),
-            writes: Family::default(),
-            watch_errors: Family::default(),
-            rule_targets: Family::default(),
-            rule_incomplete_targets: Family::default(),
-            rule_pending_changes: Family::default(),
-            rule_ready: Family::default(),
+        let write_time = Histogram::new(exponential_buckets(0.002, 2.0, 18));
+        let review_time = Histogram::new([0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0]);
+        let mut names = Registrar(Registry::with_prefix("metasync"));
+        let all = Self {
+            reviews: names.add("admission_reviews", "Requests to the webhook, by result"),
+            review_time: names.add_as("admission_review_seconds", "From a review's arrival to its answer", review_time),
+            missed_reviews: names.add("admission_missed", "Repairs of keys that admission was to guard"),
+            build: names.add("build_info", "The version that is running"),
+            leader: names.add("leader", "1 if this process runs rules, 0 if it stands by"),
+            rule_targets: names.add("rule_targets", "Targets of a rule, by state"),
+            rule_incomplete_targets: names
+                .add("rule_incomplete_targets", "Targets that lack a key which the rule names in full"),
+            rule_pending_changes: names.add("rule_pending_changes", "Keys of a rule that wait, by action"),
+            rule_ready: names.add("rule_ready", "1 if the rule is ready, 0 if not, with the reason"),
+            writes: names.add("writes", "Write requests to targets, by result"),
+            event_to_write: names.add_as("event_to_write_seconds", "From an event to the end of its write", write_time),
+            plans: names.add("plans", "Plans of one rule for one target"),
+            queue_depth: names.add("queue_depth", "Targets waiting to be planned or written"),
+            cache_objects: names.add("cache_objects", "Sources and targets in the cache"),
+            watches: names.add("watches", "Watches of sources and targets"),
+            watch_errors: names.add("watch_errors", "Failed lists and watches, by reason"),
             reasons: Mutex::default(),
-            registry: Registry::with_prefix("metasync"),
+            registry: names.0,
         };
-        let build = Family::<Label, Gauge>::default();
-        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        all.build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         // A counter that first appears at 1 has no rate.
         for result in ["success", "conflict", "deferred", "error"] {
             all.writes.get_or_create_owned(&[("result", result)]);
@@ -91,39 +110,6 @@ impl Metrics {
         for result in ["patched", "unchanged", "error", "malformed", "unauthorized"] {
             all.reviews.get_or_create_owned(&[("result", result)]);
         }
-        let registry = &mut all.registry;
-        registry.register("admission_reviews", "Requests to the webhook, by result", all.reviews.clone());
-        registry.register("admission_review_seconds", "From a review's arrival to its answer", all.review_time.clone());
-        registry.register(
-            "admission_missed",
-            "Repairs of keys that admission was to guard",
-            all.missed_reviews.clone(),
-        );
-        registry.register("build_info", "The version that is running", build);
-        registry.register("leader", "1 if this process runs rules, 0 if it stands by", all.leader.clone());
-        registry.register("rule_targets", "Targets of a rule, by state", all.rule_targets.clone());
-        registry.register(
-            "rule_incomplete_targets",
-            "Targets that lack a key which the rule names in full",
-            all.rule_incomplete_targets.clone(),
-        );
-        registry.register(
-            "rule_pending_changes",
-            "Keys of a rule that wait, by action",
-            all.rule_pending_changes.clone(),
-        );
-        registry.register("rule_ready", "1 if the rule is ready, 0 if not, with the reason", all.rule_ready.clone());
-        registry.register("writes", "Write requests to targets, by result", all.writes.clone());
-        registry.register(
-            "event_to_write_seconds",
-            "From an event to the end of its write",
-            all.event_to_write.clone(),
-        );
-        registry.register("plans", "Plans of one rule for one target", all.plans.clone());
-        registry.register("queue_depth", "Targets waiting to be planned or written", all.queue_depth.clone());
-        registry.register("cache_objects", "Sources and targets in the cache", all.cache_objects.clone());
-        registry.register("watches", "Watches of sources and targets", all.watches.clone());
-        registry.register("watch_errors", "Failed lists and watches, by reason", all.watch_errors.clone());
         all
     }
 
