@@ -22,10 +22,9 @@ const TOO_MANY_BYTES: usize = 2 << 20;
 const PAUSES_PER_PAGE: u32 = 5;
 
 #[derive(Deserialize)]
-pub struct Page<'a> {
+pub struct Page<T> {
     pub metadata: ListMeta,
-    #[serde(borrow)]
-    pub items: Option<Vec<&'a RawValue>>,
+    pub items: Option<Vec<T>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -279,7 +279,7 @@ impl Position {
 
     async fn latest_resource_version(&self, base: &str) -> Result<String, Error> {
         let bytes = self.api.read(&format!("{base}limit=1"), METADATA_LIST).await?;
-        Ok(serde_json::from_slice::<Page>(&bytes)?.metadata.resource_version)
+        Ok(serde_json::from_slice::<Page<&RawValue>>(&bytes)?.metadata.resource_version)
     }
 }
 
