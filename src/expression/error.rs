@@ -1,30 +1,14 @@
-use std::fmt;
-
-/// Why a text is not an expression.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct CompileError {
-    pub message: String,
-    /// The line and the column in characters, both from 1.
-    pub position: Option<(usize, usize)>,
-}
-
-impl fmt::Display for CompileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.position {
-            Some((line, column)) => write!(f, "line {line}, column {column}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
-}
-
 /// A compile error at a byte offset.
 pub struct Refusal(pub usize, pub String);
 
 impl Refusal {
-    pub fn locate(self, text: &str) -> CompileError {
-        let lines = text.get(..self.0).unwrap_or(text).split('\n');
-        let position = lines.enumerate().last().map(|(index, line)| (index + 1, line.chars().count() + 1));
-        CompileError { message: self.1, position }
+    /// The message, after its line and its column in characters, both from 1.
+    pub fn locate(self, text: &str) -> String {
+        let Self(at, message) = self;
+        let before = text.get(..at).unwrap_or(text);
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        format!("line {line}, column {column}: {message}")
     }
 }
 

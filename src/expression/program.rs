@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use super::{
     costs::Costs,
-    error::{CompileError, EvalError, Stop},
+    error::{EvalError, Stop},
     evaluate::{Inputs, Roots, evaluate},
     parser, reads,
     tree::{Node, Variable},
@@ -35,10 +35,9 @@ pub enum Evaluated {
 }
 
 impl Expression {
-    pub fn compile(text: &str, variables: &[Variable]) -> Result<Self, CompileError> {
+    pub fn compile(text: &str, variables: &[Variable]) -> Result<Self, String> {
         if text.chars().nth(MAX_LENGTH).is_some() {
-            let message = format!("the expression passes the limit of {MAX_LENGTH} characters");
-            return Err(CompileError { message, position: None });
+            return Err(format!("the expression passes the limit of {MAX_LENGTH} characters"));
         }
         let root = parser::parse(text, variables).map_err(|refusal| refusal.locate(text))?;
         let reads = reads::reads(&root).map_err(|refusal| refusal.locate(text))?;

@@ -190,7 +190,7 @@ fn paths_that_are_read() {
         Ok(it) => {
             it.reads().iter().map(|(v, path)| format!("{}:{}", v.name(), path.text())).collect::<Vec<_>>().join(" ")
         }
-        Err(error) => error.to_string(),
+        Err(error) => error,
     });
     let expression = Expression::compile("[key].map(source, source + string(size(sources)))[0]", &ALL).unwrap();
     assert_eq!(ALL.map(|variable| expression.uses(variable)), [false, false, false, true, true, false]);
@@ -214,5 +214,5 @@ fn refusals_have_a_position() {
         key.matches(key) => line 1, column 5: the regular expression of matches must be a string literal
         key.matches('\d') => line 1, column 13: the string has an unknown escape...
     ";
-    check(table, |text| Expression::compile(&text.replace('~', "\n"), &[Variable::Key]).unwrap_err().to_string());
+    check(table, |text| Expression::compile(&text.replace('~', "\n"), &[Variable::Key]).unwrap_err());
 }
