@@ -67,13 +67,6 @@ impl Expression {
         self.0.root.uses(variable)
     }
 
-    #[cfg(test)]
-    pub fn evaluate(&self, inputs: &Inputs) -> Result<Evaluated, EvalError> {
-        let costs = Costs::default();
-        costs.allow_for(inputs.sources.len());
-        self.evaluate_within(inputs, &costs)
-    }
-
     pub fn evaluate_within(&self, inputs: &Inputs, costs: &Costs) -> Result<Evaluated, EvalError> {
         match costs.charge(Arc::as_ptr(&self.0).addr(), |budget| evaluate(&self.0.root, &self.0.roots, inputs, budget))
         {

@@ -10,6 +10,14 @@ use crate::object::{Projection, Snapshot, WHOLE_OBJECT_KEYS};
 const ALL: [Variable; 6] =
     [Variable::Object, Variable::Target, Variable::Source, Variable::Sources, Variable::Key, Variable::Value];
 
+impl Expression {
+    fn evaluate(&self, inputs: &Inputs) -> Result<Evaluated, EvalError> {
+        let costs = Costs::default();
+        costs.allow_for(inputs.sources.len());
+        self.evaluate_within(inputs, &costs)
+    }
+}
+
 /// What an expression can see of the sample.
 fn visible() -> serde_json::Value {
     json!({
