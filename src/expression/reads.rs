@@ -234,10 +234,7 @@ impl Reader {
             (F::First | F::Last, [list]) => self.elements(list),
             (F::Slice | F::Reverse, [list, rest @ ..]) => self.consume_all(rest).and_then(|_| self.list(list)),
             (F::Add, [left, right]) => Ok([self.list(left)?, self.list(right)?].concat()),
-            (F::Equal | F::NotEqual, [nothing, other]) if is_nothing(nothing) => {
-                self.probe(other).map(|_| Places::new())
-            }
-            (F::Equal | F::NotEqual, [other, nothing]) if is_nothing(nothing) => {
+            (F::Equal | F::NotEqual, [nothing, other] | [other, nothing]) if is_nothing(nothing) => {
                 self.probe(other).map(|_| Places::new())
             }
             // Any other field could be a list, whose elements `in` has to see.
