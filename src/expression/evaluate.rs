@@ -207,7 +207,7 @@ impl<'a> Evaluator<'a> {
         let container = self.value(container);
         let is_optional = matches!(container, Ok(Value::Optional(_))) || matches!(kind, Kind::OptionalIndex);
         let found = match optionals::inside(container)? {
-            Some(container) => match self.plain(key).and_then(|key| self.index(&[container, key])) {
+            Some(container) => match self.plain(key).and_then(|key| self.index(&container, &key)) {
                 Err(Stop::Missing) => None,
                 found => Some(found?),
             },
@@ -220,9 +220,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn index(&mut self, operands: &[Value<'a>]) -> Evaluated<'a> {
+    fn index(&mut self, container: &Value<'a>, key: &Value<'a>) -> Evaluated<'a> {
         let position = |index: i64| usize::try_from(index).or(Err(Stop::Missing));
-        let [container, key] = operands else { return Err(Stop::Missing) };
         match (container, key.lookup_key(&mut self.budget)?) {
             (Value::Object(object, fields), Some(Key::Text(key))) => self.field(object, fields, &Step::Key(key)),
             (Value::Object(object, fields), Some(Key::Int(at))) => {
@@ -231,7 +230,7 @@ impl<'a> Evaluator<'a> {
             (Value::List(items), Some(Key::Int(index))) => items.get(position(index)?).cloned().ok_or(Stop::Missing),
             (Value::Map(map), key) => key.and_then(|key| map.get(&key).cloned()).ok_or(Stop::Missing),
             (_, Some(Key::Text(_) | Key::Int(_))) => Err(HAS_NO_FIELDS),
-            _ => Err(mismatch("an index", operands)),
+            _ => Err(mismatch("an index", &[container.clone(), key.clone()])),
         }
     }
 
@@ -258,8 +257,7 @@ impl<'a> Evaluator<'a> {
             _ => self.values(operands)?,
         };
         if let (Function::In, [key, map @ Value::Object(..)]) = (function, operands.as_slice()) {
-            return optionals::inside(self.index(&[map.clone(), key.clone()]))
-                .map(|value| Value::Bool(value.is_some()));
+            return optionals::inside(self.index(map, key)).map(|value| Value::Bool(value.is_some()));
         }
         operators::apply(function, &operands, &mut self.budget)
     }
