@@ -22,12 +22,8 @@ pub fn apply<'a>(function: F, items: &[Value<'a>], operands: &[Value<'a>], budge
         (F::Reverse, _) => budget.items(items.len()).map(|()| List(items.iter().rev().cloned().collect()))?,
         (F::Slice, [_, Int(start), Int(end)]) => {
             let range = usize::try_from(*start).ok().zip(usize::try_from(*end).ok());
-            concat(
-                &[range
-                    .and_then(|(start, end)| items.get(start..end))
-                    .ok_or(failed(name, "the position is out of range"))?],
-                budget,
-            )?
+            let part = range.and_then(|(start, end)| items.get(start..end));
+            concat(&[part.ok_or(failed(name, "the position is out of range"))?], budget)?
         }
         (F::Flatten, _) => {
             budget.steps(items.len())?;
