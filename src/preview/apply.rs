@@ -17,7 +17,9 @@ const DEPLOYERS: [&str; 5] = ["kubectl", "helm", "helm-controller", "kustomize-c
 /// `live` is null for a new object.
 pub fn apply(kind: &Kind, key: &ObjectKey, live: &Value, manifest: &Value) -> Option<Value> {
     let written = settable(manifest);
-    let mut manifest = without_nulls(&written);
+    // A merge leaves out the nulls.
+    let mut manifest = Value::Null;
+    json_patch::merge(&mut manifest, &written);
     let last_applied =
         live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
     let managers = live["metadata"]["managedFields"].as_array().map_or(&[][..], Vec::as_slice);
@@ -56,11 +58,6 @@ fn settable(manifest: &Value) -> Value {
     let body =
         manifest.as_object().into_iter().flatten().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
     body.map(|(key, value)| (key.as_str(), value.clone())).chain([("metadata", metadata)]).collect()
-}
-
-fn without_nulls(value: &Value) -> Value {
-    let Some(members) = value.as_object() else { return value.clone() };
-    members.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
 }
 
 /// How many of the manifest's values are in a set of fields.
