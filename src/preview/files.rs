@@ -43,7 +43,7 @@ pub(super) struct Files {
     pub assumed: Mutex<BTreeSet<String>>,
 }
 
-fn kind_of(object: &Value) -> Option<Kind> {
+pub(super) fn kind_of(object: &Value) -> Option<Kind> {
     Some(Kind::new(object["apiVersion"].as_str()?, object["kind"].as_str()?))
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::files::{FileObject, Files};
+use super::files::Files;
 use crate::{
     cache::{SchemaQuery, Store, StoreKey},
     cluster::{
@@ -127,18 +127,27 @@ impl Lists {
     }
 }
 
+impl Listed {
+    fn of(object: &Value) -> Self {
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        Self { key: key_of(object), uid: uid.into(), json: object.to_string().into() }
+    }
+}
+
+pub(super) fn key_of(object: &Value) -> ObjectKey {
+    ObjectKey::new(object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str().unwrap_or_default())
+}
+
 impl List {
     fn of_files(files: &Files, key: &StoreKey) -> Self {
         let (resource, cluster) = (files.resource(&key.kind, key.version.as_deref()), key.access.cluster());
         let objects = files.within(cluster.map(ToString::to_string).as_deref(), &key.kind);
         let objects = objects.into_iter().filter(|object| key.covers(&object.key));
-        let listed =
-            |it: &FileObject| Listed { key: it.key.clone(), uid: it.uid.clone(), json: it.stored.to_string().into() };
         Self {
             server: cluster.map(|secret| secret.to_string().into()),
             fault: (key.namespace.is_some() && !resource.is_namespaced).then_some(Fault::ClusterScoped),
             resource: Some(Arc::new(resource)),
-            objects: objects.map(listed).collect(),
+            objects: objects.map(|object| Listed::of(&object.stored)).collect(),
         }
     }
 }
@@ -160,14 +169,7 @@ impl WatchHandler for Collector<'_> {
     fn change(&mut self, change: Change) -> serde_json::Result<()> {
         match change {
             Change::Present(json) => {
-                let object = trimmed(json, &self.projection)?;
-                let text = |field| object["metadata"][field].as_str();
-                let key = ObjectKey::new(text("namespace"), text("name").unwrap_or_default());
-                self.list.objects.push(Listed {
-                    key,
-                    uid: text("uid").unwrap_or_default().into(),
-                    json: object.to_string().into(),
-                });
+                self.list.objects.push(Listed::of(&trimmed(json, &self.projection)?));
                 self.progress.lock().objects += 1;
             }
             Change::Listed => self.done.notify_one(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Preview, apply::apply, unreadable};
+use super::{Preview, apply::apply, files::kind_of, unreadable};
 use crate::{
     cluster::{METADATA, Resource, discover},
     object::{LAST_APPLIED, ObjectKey, Projection, Snapshot},
@@ -29,7 +29,6 @@ pub(super) struct Applied {
 impl Preview {
     /// Manifests of kinds that no rule is about are left out, so they take no right and no request.
     pub(super) async fn apply_all(&self, given: &[LiveRule], manifests: &[Value]) -> Result<Vec<Applied>, String> {
-        let kind_of = |it: &Value| Some(Kind::new(it["apiVersion"].as_str()?, it["kind"].as_str()?));
         let mut applied = Vec::new();
         for kind in manifests.iter().filter_map(kind_of).collect::<BTreeSet<_>>() {
             if !self.rules.values().chain(given).any(|live| is_about(&live.rule, &kind)) {

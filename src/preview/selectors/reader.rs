@@ -10,8 +10,8 @@ use crate::{
     api::ObjectRef,
     cache::StoreKey,
     cluster::{Access, Fault, Purpose},
-    object::{Entries, GroupKind, ObjectKey, Path, Projection},
-    preview::lists::{List, Lists},
+    object::{Entries, GroupKind, Path, Projection},
+    preview::lists::{List, Lists, key_of},
     rule::{Kind, Location, SecretKey},
 };
 
@@ -43,10 +43,6 @@ pub(super) fn labels_of(object: &Value) -> Entries {
 
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn key_of(object: &Value) -> ObjectKey {
-    ObjectKey::new(object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str().unwrap_or_default())
 }
 
 impl Reader<'_> {
