@@ -108,15 +108,11 @@ impl Preview {
     }
 }
 
-/// In any version. Another group's kind of the same name is another kind.
-fn is_kind(at: &Location, api_version: &str, kind: &str) -> bool {
-    GroupKind::new(api_version, kind) == at.kind.name
-}
-
 fn may_concern(live: &LiveRule, at: &Location, object: &Snapshot) -> bool {
     let mut targets = live.object.spec.iter().flat_map(|spec| &spec.targets);
+    // In any version. Another group's kind of the same name is another kind.
     let would_if_valid = live.invalid.is_some()
-        && targets.any(|target| target.kube_config.is_none() && is_kind(at, &target.api_version, &target.kind));
+        && targets.any(|it| it.kube_config.is_none() && GroupKind::new(&it.api_version, &it.kind) == at.kind.name);
     object.key.is_in(live.object.namespace())
         && (at.cluster.is_none() || live.rule.tenant.is_none())
         && (scopes(&live.rule, at).next().is_some() || would_if_valid || object.is_marked_by(&live.rule.id.text))
