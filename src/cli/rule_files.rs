@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use super::{
     check::{
         Findings, kinds, manifest,
-        rule::{RuleChecker, is_rule},
+        rule::{self, is_rule},
     },
     input::{self, Input},
 };
@@ -30,7 +30,7 @@ pub struct RuleFiles {
 impl RuleFiles {
     /// A `SyncRule` that names no namespace gets `namespace`.
     pub fn read(paths: &[PathBuf], namespace: &str, others: Others) -> Result<Self, String> {
-        let (checker, mut files, mut places) = (RuleChecker::new(), Self::default(), HashMap::new());
+        let (mut files, mut places) = (Self::default(), HashMap::new());
         let inputs = paths.iter().flat_map(|path| input::expand(path)).collect::<Result<Vec<Input>, _>>();
         for input in inputs.map_err(|error| error.to_string())?.iter().filter(|input| !input.is_chart_template()) {
             let (name, mut findings) = (input.name(), Findings::default());
@@ -45,7 +45,7 @@ impl RuleFiles {
                     if others != Others::Ignored {
                         files.objects.push(Manifest { place, json: node.to_json() });
                     }
-                } else if let Some((object, rule)) = checker.check(&node, namespace, &mut findings) {
+                } else if let Some((object, rule)) = rule::check(&node, namespace, &mut findings) {
                     if let Some(first) = places.insert(rule.id.text.clone(), place) {
                         findings.add(node.at, format!("rule {} is also at {first}; keep only one", rule.id));
                     }

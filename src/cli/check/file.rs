@@ -5,8 +5,7 @@ use std::{collections::BTreeSet, ops::AddAssign, path::Path};
 use super::{
     Findings, bundle, kinds,
     kustomize::{self, Patches},
-    manifest, metadata,
-    rule::{self, RuleChecker},
+    manifest, metadata, rule,
     string_map::find_variables,
 };
 use crate::cli::input::{self, Input, InputError, Node, Position, Reader, YamlError};
@@ -42,7 +41,7 @@ impl Report {
 }
 
 /// The verdict depends on the file and where it is, never on whether it or its folder was named.
-pub fn check(input: &Input, rules: &RuleChecker, patches: &mut Patches) -> Result<Report, InputError> {
+pub fn check(input: &Input, patches: &mut Patches) -> Result<Report, InputError> {
     // A pipe, as from `<(helm template)`, is in no folder, and is meant to have manifests.
     let path = input.path().filter(|path| path.is_file());
     if path.is_some_and(input::is_in_chart_templates) {
@@ -54,7 +53,7 @@ pub fn check(input: &Input, rules: &RuleChecker, patches: &mut Patches) -> Resul
         Some(path) => Role::by_name(&std::path::absolute(path).unwrap_or_default()),
         None => Role::Manifests,
     };
-    let mut file = File { has_manifest: path.is_none(), ..File::new(rules, role) };
+    let mut file = File { role, has_manifest: path.is_none(), ..File::default() };
     let (mut reader, mut is_empty) = (Reader::default(), true);
     for part in input.parts()? {
         let read =
@@ -78,8 +77,9 @@ enum Read {
     Broken,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Role {
+    #[default]
     Manifests,
     Kustomization,
     Patch,
@@ -97,8 +97,8 @@ impl Role {
     }
 }
 
-struct File<'a> {
-    rules: &'a RuleChecker,
+#[derive(Default)]
+struct File {
     role: Role,
     is_embedded: bool,
     /// Until some document looks like one, the report is provisional.
@@ -106,11 +106,7 @@ struct File<'a> {
     report: Report,
 }
 
-impl<'a> File<'a> {
-    fn new(rules: &'a RuleChecker, role: Role) -> Self {
-        Self { rules, role, is_embedded: false, has_manifest: false, report: Report::default() }
-    }
-
+impl File {
     /// Fails only at a limit.
     fn text(&mut self, reader: &mut Reader, text: &str) -> Result<Read, YamlError> {
         let (mut read, mut bundles) = (Read::Empty, Vec::new());
@@ -160,7 +156,7 @@ impl<'a> File<'a> {
 
     fn rule(&mut self, object: &Node) {
         let (mut findings, mut variables) = (Findings::default(), BTreeSet::new());
-        if let Some((_, rule)) = self.rules.check(object, rule::implied_namespace(object), &mut findings) {
+        if let Some((_, rule)) = rule::check(object, rule::implied_namespace(object), &mut findings) {
             rule::check_literals(object, &rule, &mut findings);
         }
         kinds::check_rule(object, &mut findings);
@@ -170,7 +166,7 @@ impl<'a> File<'a> {
 
     fn bundle(&mut self, bundle: &Node, reader: &mut Reader) -> Result<(), YamlError> {
         for embedded in bundle::embedded(bundle) {
-            let mut file = Self { is_embedded: true, ..Self::new(self.rules, Role::by_name(Path::new(embedded.name))) };
+            let mut file = Self { role: Role::by_name(Path::new(embedded.name)), is_embedded: true, ..Self::default() };
             let report = reader.embedded(embedded.first_line(), |reader| {
                 let read = file.text(reader, embedded.text);
                 read.map_err(|error| YamlError { at: embedded.place(error.at).0, ..error })?;

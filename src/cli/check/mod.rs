@@ -21,7 +21,6 @@ use exclude::Exclude;
 use file::Counts;
 pub use finding::Findings;
 use kustomize::Patches;
-use rule::RuleChecker;
 
 use super::{
     input::{self, Input, InputError},
@@ -53,7 +52,7 @@ pub struct Check {
 
 impl Check {
     pub fn execute(&self) -> Result<ExitCode, String> {
-        let (rules, mut patches) = (RuleChecker::new(), Patches::default());
+        let mut patches = Patches::default();
         let (mut page, mut errors) = (Page::default(), Vec::new());
         let (mut counts, mut found, mut excluded) = (Counts::default(), 0, 0);
         for input in self.paths.iter().flat_map(|path| input::expand(path)) {
@@ -61,7 +60,7 @@ impl Check {
                 excluded += usize::from(input.is_ok());
                 continue;
             }
-            match input.and_then(|input| Ok((input.name(), file::check(&input, &rules, &mut patches)?))) {
+            match input.and_then(|input| Ok((input.name(), file::check(&input, &mut patches)?))) {
                 Ok((name, report)) => {
                     counts += report.counts;
                     found += report.findings.0.len();

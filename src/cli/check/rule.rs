@@ -1,8 +1,8 @@
 //! Validates a rule in the order that a cluster would: the CRD's schema, its CEL rules, then the operator's parser.
 
-use std::cell::OnceCell;
+use std::sync::{LazyLock, OnceLock};
 
-use kube::core::cel::{self, CompiledSchema, ErrorKind, Validator};
+use kube::core::cel::{self, CompiledSchema, ErrorKind};
 use serde_json::{Value, json};
 
 use super::{
@@ -32,67 +32,58 @@ struct Definition {
     kind: RuleKind,
     schema: Value,
     /// Compiled on first use, since most runs see no rule.
-    cel: OnceCell<CompiledSchema>,
+    cel: OnceLock<CompiledSchema>,
 }
 
-pub struct RuleChecker {
-    definitions: [Definition; 2],
-    validator: Validator,
-}
-
-impl RuleChecker {
-    pub fn new() -> Self {
-        let definitions = api::crds().map(|(kind, crd)| {
-            let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
-            let mut metadata: Value = METADATA_FIELDS.split(' ').map(|field| (field, json!({}))).collect();
-            (metadata["name"], metadata["namespace"]) = (json!({"type": "string"}), json!({"type": "string"}));
-            // The server knows these fields without the schema, and ignores the status of what is applied.
-            schema["properties"] = json!({
-                "apiVersion": {"type": "string", "enum": [api::API_VERSION]},
-                "kind": {},
-                "metadata": {"type": "object", "required": ["name"], "properties": metadata},
-                "spec": schema["properties"]["spec"],
-                "status": {},
-            });
-            schema["required"] = json!(["metadata", "spec"]);
-            Definition { kind, schema, cel: OnceCell::new() }
+static DEFINITIONS: LazyLock<[Definition; 2]> = LazyLock::new(|| {
+    api::crds().map(|(kind, crd)| {
+        let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
+        let mut metadata: Value = METADATA_FIELDS.split(' ').map(|field| (field, json!({}))).collect();
+        (metadata["name"], metadata["namespace"]) = (json!({"type": "string"}), json!({"type": "string"}));
+        // The server knows these fields without the schema, and ignores the status of what is applied.
+        schema["properties"] = json!({
+            "apiVersion": {"type": "string", "enum": [api::API_VERSION]},
+            "kind": {},
+            "metadata": {"type": "object", "required": ["name"], "properties": metadata},
+            "spec": schema["properties"]["spec"],
+            "status": {},
         });
-        Self { definitions, validator: Validator::new() }
-    }
+        schema["required"] = json!(["metadata", "spec"]);
+        Definition { kind, schema, cel: OnceLock::new() }
+    })
+});
 
-    /// The rule, as stored and as parsed, if it is valid. A `SyncRule` that names no namespace gets `namespace`.
-    pub fn check(&self, object: &Node, namespace: &str, findings: &mut Findings) -> Option<(RuleObject, Rule)> {
-        let Some(definition) = self.definitions.iter().find(|definition| Some(definition.kind) == kind_of(object))
-        else {
-            let kinds = RuleKind::ALL.into_iter().map(RuleKind::name);
-            let advice = schema::advice(object.text("kind").unwrap_or_default(), kinds);
-            findings.add(object.locate("kind"), format!("kind: no such kind in {}; {advice}", api::GROUP));
-            return None;
+/// The rule, as stored and as parsed, if it is valid. A `SyncRule` that names no namespace gets `namespace`.
+pub fn check(object: &Node, namespace: &str, findings: &mut Findings) -> Option<(RuleObject, Rule)> {
+    let Some(definition) = DEFINITIONS.iter().find(|definition| Some(definition.kind) == kind_of(object)) else {
+        let kinds = RuleKind::ALL.into_iter().map(RuleKind::name);
+        let advice = schema::advice(object.text("kind").unwrap_or_default(), kinds);
+        findings.add(object.locate("kind"), format!("kind: no such kind in {}; {advice}", api::GROUP));
+        return None;
+    };
+    // Each step relies on the one before, so a step with findings is the last.
+    let mut own = Findings::default();
+    metadata::check_own(object, &mut own);
+    check_names(object, &mut own);
+    schema::check(&definition.schema, &Field { path: String::new(), at: object.at, node: object }, &mut own);
+    if own.0.is_empty() {
+        check_cel(definition, object, &mut own);
+    }
+    let rule = if own.0.is_empty() { parse(definition, object, namespace, &mut own) } else { None };
+    findings.0.append(&mut own.0);
+    rule
+}
+
+fn check_cel(definition: &Definition, object: &Node, findings: &mut Findings) {
+    let compiled = definition.cel.get_or_init(|| cel::compile_schema(&definition.schema));
+    let errors = cel::validate_compiled(compiled, &object.to_json(), None).err();
+    for error in errors.into_iter().flatten() {
+        let message = if error.kind == ErrorKind::ValidationFailure {
+            error.to_string()
+        } else {
+            format!("{}: cannot be checked: {}", error.field_path, error.message)
         };
-        // Each step relies on the one before, so a step with findings is the last.
-        let mut own = Findings::default();
-        metadata::check_own(object, &mut own);
-        check_names(object, &mut own);
-        schema::check(&definition.schema, &Field { path: String::new(), at: object.at, node: object }, &mut own);
-        if own.0.is_empty() {
-            self.check_cel(definition, object, &mut own);
-        }
-        let rule = if own.0.is_empty() { parse(definition, object, namespace, &mut own) } else { None };
-        findings.0.append(&mut own.0);
-        rule
-    }
-
-    fn check_cel(&self, definition: &Definition, object: &Node, findings: &mut Findings) {
-        let compiled = definition.cel.get_or_init(|| cel::compile_schema(&definition.schema));
-        let errors = self.validator.validate_compiled(compiled, &object.to_json(), None).err();
-        for error in errors.into_iter().flatten() {
-            let message = if error.kind == ErrorKind::ValidationFailure {
-                error.to_string()
-            } else {
-                format!("{}: cannot be checked: {}", error.field_path, error.message)
-            };
-            findings.add(object.locate(&error.field_path), message);
-        }
+        findings.add(object.locate(&error.field_path), message);
     }
 }
 
