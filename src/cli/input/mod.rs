@@ -13,21 +13,10 @@ use std::{
 
 pub use node::{Content, Duplicate, Entry, Map, Node, Position};
 pub use scalar::{Scalar, Type};
-use text::{MAX_FILE_MIB, Parts, TextError};
+pub use text::InputError;
+use text::Parts;
 use walkdir::WalkDir;
 pub use yaml::{Reader, YamlError};
-
-#[derive(Debug, thiserror::Error)]
-pub enum InputError {
-    #[error("cannot read {0}: {1}")]
-    Io(String, io::Error),
-    #[error("{0} is larger than the limit of {MAX_FILE_MIB} MiB")]
-    TooLarge(String),
-    #[error("{0} is not UTF-8 text; save it as UTF-8")]
-    NotText(String),
-    #[error("{0}:{1}")]
-    Limit(String, YamlError),
-}
 
 pub enum Input {
     Stdin,
@@ -84,18 +73,10 @@ impl Input {
     }
 
     /// Its text, cut before each YAML document.
-    pub fn parts(&self) -> Result<impl Iterator<Item = Result<String, InputError>>, InputError> {
-        let parts = match self.path() {
-            None => Parts::new(io::stdin()),
-            Some(path) => Parts::new(fs::File::open(path).map_err(|error| InputError::Io(self.name(), error))?),
-        };
-        Ok(parts.map(|part| {
-            part.map_err(|error| match error {
-                TextError::Io(error) => InputError::Io(self.name(), error),
-                TextError::TooLarge => InputError::TooLarge(self.name()),
-                TextError::NotText => InputError::NotText(self.name()),
-            })
-        }))
+    pub fn parts(&self) -> Result<Parts, InputError> {
+        let Some(path) = self.path() else { return Ok(Parts::new(self.name(), io::stdin())) };
+        let file = fs::File::open(path).map_err(|error| InputError::Io(self.name(), error))?;
+        Ok(Parts::new(self.name(), file))
     }
 
     pub fn read(&self) -> Result<String, InputError> {

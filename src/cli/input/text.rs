@@ -4,39 +4,47 @@ use std::io::{self, BufRead, BufReader, Read, Take};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub const MAX_FILE_MIB: u64 = 32;
+use super::YamlError;
 
-#[derive(Debug)]
-pub enum TextError {
-    Io(io::Error),
-    TooLarge,
-    NotText,
+const MAX_FILE_MIB: u64 = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("cannot read {0}: {1}")]
+    Io(String, io::Error),
+    #[error("{0} is larger than the limit of {MAX_FILE_MIB} MiB")]
+    TooLarge(String),
+    #[error("{0} is not UTF-8 text; save it as UTF-8")]
+    NotText(String),
+    #[error("{0}:{1}")]
+    Limit(String, YamlError),
 }
 
 /// Cuts before each `---`, as kubectl does. Together the parts are the whole text.
 pub struct Parts {
+    name: String,
     source: Take<Box<dyn BufRead>>,
     /// What has been read of the next part.
     next: Vec<u8>,
 }
 
 impl Parts {
-    pub fn new(source: impl Read + 'static) -> Self {
+    pub fn new(name: String, source: impl Read + 'static) -> Self {
         // Like kubectl, this follows a byte-order mark: PowerShell's `>` writes UTF-16.
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
         let source: Box<dyn BufRead> = Box::new(BufReader::new(decoded));
-        Self { source: source.take((MAX_FILE_MIB << 20) + 1), next: Vec::new() }
+        Self { name, source: source.take((MAX_FILE_MIB << 20) + 1), next: Vec::new() }
     }
 
-    fn read(&mut self) -> Result<String, TextError> {
+    fn read(&mut self) -> Result<String, InputError> {
         let mut part = std::mem::take(&mut self.next);
         // A directive, such as `%YAML 1.2`, belongs to the document after it.
         let mut follows_directive = false;
         loop {
             let start = part.len();
-            self.source.read_until(b'\n', &mut part).map_err(TextError::Io)?;
+            self.source.read_until(b'\n', &mut part).map_err(|error| InputError::Io(self.name.clone(), error))?;
             match &part[start..] {
-                _ if self.source.limit() == 0 => return Err(TextError::TooLarge),
+                _ if self.source.limit() == 0 => return Err(InputError::TooLarge(self.name.clone())),
                 [] => break,
                 [b'%', ..] => follows_directive = true,
                 [b'-', b'-', b'-', ..] if follows_directive => follows_directive = false,
@@ -47,12 +55,12 @@ impl Parts {
                 _ => {}
             }
         }
-        String::from_utf8(part).map_err(|_| TextError::NotText)
+        String::from_utf8(part).map_err(|_| InputError::NotText(self.name.clone()))
     }
 }
 
 impl Iterator for Parts {
-    type Item = Result<String, TextError>;
+    type Item = Result<String, InputError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.read()).filter(|part| !part.as_ref().is_ok_and(String::is_empty))
@@ -73,7 +81,8 @@ mod tests {
             &["a\n", "---\n", "---\n"],
         ];
         for expected in cases {
-            let parts: Vec<_> = Parts::new(io::Cursor::new(expected.concat())).map(Result::unwrap).collect();
+            let source = io::Cursor::new(expected.concat());
+            let parts: Vec<_> = Parts::new(String::new(), source).map(Result::unwrap).collect();
             assert_eq!(parts, expected);
         }
     }
