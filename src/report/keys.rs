@@ -16,16 +16,8 @@ const LONGEST_VALUE: usize = 100;
 pub struct KeyCounter {
     objects: usize,
     values: usize,
-    keys: BTreeMap<String, Tally>,
-}
-
-#[derive(Default)]
-struct Tally {
-    objects: usize,
-    with_other_values: usize,
-    /// Lists, since most keys of a messy cluster have one of each, and a map takes a page even then. Sorted by name.
-    values: Vec<Count>,
-    managers: Vec<Count>,
+    /// Until the end, only the map has their names, and their counts are sorted by name.
+    keys: BTreeMap<String, Key>,
 }
 
 #[derive(Serialize)]
@@ -38,12 +30,13 @@ pub struct KeyReport {
     pub value_variants: Vec<ValueVariants>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Key {
     #[serde(rename = "key")]
     pub name: String,
     pub objects: usize,
+    /// Lists, since most keys of a messy cluster have one value and one manager, and a map takes a page even then.
     pub values: Vec<Count>,
     /// The objects whose value is not listed.
     pub with_other_values: usize,
@@ -109,13 +102,11 @@ impl KeyCounter {
     }
 
     pub fn finish(self) -> KeyReport {
-        let keys =
-            self.keys.into_iter().map(|(key, Tally { objects, with_other_values, mut values, mut managers })| {
-                values.sort_by_key(|count| Reverse(count.objects));
-                managers.sort_by_key(|count| Reverse(count.objects));
-                Key { name: key, objects, values, with_other_values, managers }
-            });
-        let mut keys: Vec<_> = keys.collect();
+        let mut keys: Vec<_> = self.keys.into_iter().map(|(name, key)| Key { name, ..key }).collect();
+        for key in &mut keys {
+            key.values.sort_by_key(|count| Reverse(count.objects));
+            key.managers.sort_by_key(|count| Reverse(count.objects));
+        }
         keys.sort_by_key(|key| Reverse(key.objects));
         // Nobody chose the spelling of the others.
         let system = SystemKeys::default();
