@@ -84,9 +84,8 @@ fn render(Overview { rules, leases, problems, without_source, errors }: &Overvie
         page.line(PLAIN, "There are no rules.");
     } else {
         let heading = ["RULE", "READY", "REASON", "SYNCED", "PENDING", "FAILED", "NO SOURCE", "GUARDED"];
-        let heading = heading.map(str::to_owned).to_vec();
         let rows = rules.iter().map(|rule| (if rule.ready { PLAIN } else { RED }, row(rule)));
-        page.table(&[(BOLD, heading)].into_iter().chain(rows).collect::<Vec<_>>());
+        page.table(&heading, rows);
     }
     page.line(PLAIN, "");
     let faults = [GuardReason::Unreachable, GuardReason::Refused].map(|reason| reason.to_string());

@@ -35,13 +35,15 @@ impl Page {
         self.0.extend(styled.chain(["\n".to_owned()]));
     }
 
-    /// Rows whose cells line up.
-    pub fn table(&mut self, rows: &[(Style, Vec<String>)]) {
+    /// Rows whose cells line up below the heading.
+    pub fn table(&mut self, heading: &[&str], body: impl Iterator<Item = (Style, Vec<String>)>) {
+        let mut rows = vec![(BOLD, heading.iter().map(ToString::to_string).collect())];
+        rows.extend(body);
         let width = |column| {
             rows.iter().filter_map(|(_, row)| row.get(column)).map(|it: &String| printable(it).chars().count()).max()
         };
         let widths: Vec<_> = (0..).map_while(width).collect();
-        for (style, row) in rows {
+        for (style, row) in &rows {
             let pad = |(cell, width): (&String, &usize)| {
                 let cell = printable(cell);
                 let gap = " ".repeat(width - cell.chars().count());

@@ -37,8 +37,7 @@ pub fn render(report: &Coverage, heading: &str, is_whole: bool) -> Page {
         (if percent == 100 { PLAIN } else { YELLOW }, row)
     });
     if !report.groups.is_empty() {
-        let heading = [&heading.to_uppercase(), "OBJECTS", "COMPLETE", "COVERAGE"].map(str::to_owned).to_vec();
-        page.table(&[(BOLD, heading)].into_iter().chain(rows).collect::<Vec<_>>());
+        page.table(&[&heading.to_uppercase(), "OBJECTS", "COMPLETE", "COVERAGE"], rows);
         page.line(PLAIN, "");
     }
     let (objects, percent) = (counted(report.objects, "object"), percent(report.complete, report.objects));

@@ -31,13 +31,12 @@ fn listed(counts: &[Count], width: usize, has_others: bool) -> String {
 
 pub fn render(report: &KeyReport, is_whole: bool) -> Page {
     let mut page = Page::default();
-    let heading = ["KEY", "OBJECTS", "VALUES", "MANAGERS"].map(str::to_owned).to_vec();
     let rows = report.keys.iter().map(|Key { name: key, objects, values, with_other_values, managers }| {
         let values = listed(values, VALUES_WIDTH, *with_other_values > 0);
         (PLAIN, vec![key.clone(), objects.to_string(), values, listed(managers, MANAGERS_WIDTH, false)])
     });
     if !report.keys.is_empty() {
-        page.table(&[(BOLD, heading)].into_iter().chain(rows).collect::<Vec<_>>());
+        page.table(&["KEY", "OBJECTS", "VALUES", "MANAGERS"], rows);
         page.line(PLAIN, "");
     }
     if !(report.key_variants.is_empty() && report.value_variants.is_empty()) {
