@@ -2,6 +2,7 @@
 
 mod admission;
 mod crd;
+mod domains;
 mod limits;
 mod spec;
 mod status;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 pub use admission::*;
 pub use crd::crds;
+pub use domains::{is_off_limits, is_under};
 pub use limits::*;
 pub use spec::*;
 pub use status::*;

@@ -10,24 +10,19 @@ use super::{
     value::{Evaluated, Key, Value},
 };
 use crate::{
-    api::GROUP,
-    object::{Path, Snapshot, WHOLE_OBJECT_KEYS},
+    api::is_off_limits,
+    object::{Path, Snapshot},
 };
-
-fn is_hidden(annotation: &str) -> bool {
-    let subdomain = annotation.split_once('/').and_then(|(domain, _)| domain.strip_suffix(GROUP));
-    WHOLE_OBJECT_KEYS.contains(&annotation) || subdomain.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-}
 
 pub fn load<'a>(snapshot: &Snapshot, path: &Path, budget: &mut Budget) -> Evaluated<'a> {
     budget.scan(path.text().len())?;
-    if path.keys().zip(path.keys().skip(1)).any(|(map, key)| map == "annotations" && is_hidden(key)) {
+    if path.keys().zip(path.keys().skip(1)).any(|(map, key)| map == "annotations" && is_off_limits(key)) {
         return Err(Stop::Missing);
     }
     let annotations = path.ends_with(&["annotations"]);
     if let Some(entries) = snapshot.metadata_map(path) {
         budget.items(entries.len())?;
-        let shown = entries.iter().filter(|(key, _)| !(annotations && is_hidden(key)));
+        let shown = entries.iter().filter(|(key, _)| !(annotations && is_off_limits(key)));
         return Ok(Value::Map(Rc::new(shown.map(|(k, v)| (Key::Text(k.clone()), Value::Text(v.clone()))).collect())));
     }
     if snapshot.has_no_fields_on_the_way(path) {
@@ -69,7 +64,7 @@ fn convert<'a>(json: Json, annotations: bool) -> Value<'a> {
         Json::Object(members) => {
             let mut map = BTreeMap::new();
             for (key, member) in members {
-                if !(member.is_null() || annotations && is_hidden(&key)) {
+                if !(member.is_null() || annotations && is_off_limits(&key)) {
                     let value = convert(member, key == "annotations");
                     map.insert(Key::Text(key.into()), value);
                 }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::{
-    api::{Action, ObjectRef, Reason},
+    api::{Action, ObjectRef, Reason, is_off_limits},
     expression::{Inputs, Variable},
     limits::Coverage,
     object::{GroupKind, Path, Reached, Snapshot, Str},
     plan::{Decision, Verdict},
-    rule::{Choice, Context, Evaluations, Location, LossKind, Mapping, Origin, Rule, Scope, is_off_limits},
+    rule::{Choice, Context, Evaluations, Location, LossKind, Mapping, Origin, Rule, Scope},
     view::{LiveRule, Planned},
 };
 

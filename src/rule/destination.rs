@@ -1,6 +1,6 @@
-use super::{syntax, system::is_off_limits};
+use super::syntax;
 use crate::{
-    api::{Format, Rollout, WhenEmpty, Writes},
+    api::{Format, Rollout, WhenEmpty, Writes, is_off_limits},
     object::Path,
 };
 

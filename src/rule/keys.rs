@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{SystemKeys, pattern::Pattern, system::is_off_limits};
-use crate::api::Writes;
+use super::{SystemKeys, pattern::Pattern};
+use crate::api::{Writes, is_off_limits};
 
 #[derive(Clone, Debug)]
 pub struct Keys {

@@ -45,7 +45,7 @@ pub use probe::{Probe, Remarks};
 pub use scope::{Kind, Location, Scope, Tenant};
 pub use secret_key::SecretKey;
 pub use selector::{Selector, Term};
-pub use system::{SystemKeys, is_off_limits};
+pub use system::SystemKeys;
 
 use crate::{
     api::{ConflictPolicy, DeletionPolicy, MissingSourcePolicy, Writes},

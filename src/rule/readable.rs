@@ -1,7 +1,10 @@
 //! What a rule may read of an object, by a path or by an expression.
 
-use super::{Kind, system::is_off_limits};
-use crate::{api::Objects, object::Path};
+use super::Kind;
+use crate::{
+    api::{Objects, is_off_limits},
+    object::Path,
+};
 
 pub(super) fn is_core(objects: &Objects, kind: &str) -> bool {
     Kind::new(&objects.api_version, &objects.kind).name.is("", kind)

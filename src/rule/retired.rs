@@ -1,7 +1,10 @@
 //! Which keys `remove` may list.
 
-use super::{Mapping, syntax, system::is_off_limits};
-use crate::{api::MAX_REMOVED, object::Path};
+use super::{Mapping, syntax};
+use crate::{
+    api::{MAX_REMOVED, is_off_limits},
+    object::Path,
+};
 
 /// `reads` are the paths by which the rule selects and pairs a target, and those that its expressions read there.
 pub(super) fn check_retired(reads: &[Path], mapping: &Mapping) -> Result<(), String> {

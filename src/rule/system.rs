@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{api, object::WHOLE_OBJECT_KEYS};
+use crate::api::{is_off_limits, is_under};
 
 const DOMAINS: [&str; 17] = [
     "kubernetes.io",
@@ -60,20 +60,6 @@ fn is_identity(key: &str) -> bool {
     IDENTITY.iter().any(|(domain, pattern)| {
         prefix.eq_ignore_ascii_case(domain)
             && pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start))
-    })
-}
-
-/// Whether no mapping may read or write the key, however it asks.
-pub fn is_off_limits(key: &str) -> bool {
-    WHOLE_OBJECT_KEYS.contains(&key) || is_under(key, &[api::GROUP])
-}
-
-/// Case is ignored, because the prefix of an annotation may have any.
-fn is_under(key: &str, domains: &[impl AsRef<str>]) -> bool {
-    let Some((prefix, _)) = key.split_once('/') else { return false };
-    domains.iter().map(AsRef::as_ref).any(|domain| {
-        let parts = prefix.len().checked_sub(domain.len()).and_then(|at| prefix.split_at_checked(at));
-        parts.is_some_and(|(sub, rest)| rest.eq_ignore_ascii_case(domain) && (sub.is_empty() || sub.ends_with('.')))
     })
 }
 

@@ -33,7 +33,7 @@ fn visible() -> serde_json::Value {
 fn sample(expression: &Expression) -> Snapshot {
     let mut object = visible();
     for pointer in ["/metadata/annotations", "/spec/template/metadata/annotations"] {
-        for key in WHOLE_OBJECT_KEYS.into_iter().chain(["applied.metasync.dev/r", "metasync.dev/x"]) {
+        for key in WHOLE_OBJECT_KEYS.into_iter().chain(["applied.metasync.dev/r", "metasync.dev/x", "Metasync.dev/x"]) {
             object.pointer_mut(pointer).unwrap()[key] = "hidden".into();
         }
     }
