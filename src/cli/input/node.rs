@@ -66,7 +66,7 @@ impl Node {
     pub fn with_defaults(&self, defaults: &[(&str, Option<&str>)]) -> Self {
         let Some(map) = self.as_map() else { return self.clone() };
         let (at, mut entries) = (self.at, map.entries.clone());
-        let scalar = |text: &str| Scalar { text: text.into(), read_as: Type::Text, is_block: false };
+        let scalar = |text: &str| Scalar { text: text.into(), read_as: Type::Text, is_block: false, is_merge: false };
         for (key, text) in defaults.iter().filter(|(key, _)| self.get(key).is_none()) {
             let value = text.map(|text| Self { at, content: Content::Scalar(scalar(text)) });
             entries.extend(value.map(|value| Entry { at, key: (*key).into(), written_key: scalar(key), value }));

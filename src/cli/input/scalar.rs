@@ -63,6 +63,8 @@ pub struct Scalar {
     pub read_as: Type,
     /// Written as a `|` block, whose lines are lines of the file.
     pub is_block: bool,
+    /// Written as `<<`, without quotes. As a key, that merges maps.
+    pub is_merge: bool,
 }
 
 impl Scalar {

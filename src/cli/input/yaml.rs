@@ -235,7 +235,8 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Scalar {
         None => style == ScalarStyle::Plain,
     };
     let read_as = if is_typed { Type::of_plain(text) } else { Type::Text };
-    Scalar { text: text.into(), read_as, is_block: style == ScalarStyle::Literal }
+    let is_merge = text == "<<" && style == ScalarStyle::Plain;
+    Scalar { text: text.into(), read_as, is_block: style == ScalarStyle::Literal, is_merge }
 }
 
 /// Pairs up keys and values. As in `kubectl`, whatever comes later wins, even a `<<` after a key of the map's own.
@@ -246,7 +247,7 @@ fn map_of(children: Vec<Node>) -> Result<Map, YamlError> {
         let Content::Scalar(written_key) = key.content else {
             return Err(YamlError::syntax(key.at, "a map or list as a key; if this is a template, render it first"));
         };
-        if &*written_key.text == "<<" {
+        if written_key.is_merge {
             builder.merge(key.at, &value)?;
         } else {
             builder.insert(Entry { at: key.at, key: written_key.to_key(), written_key, value }, None);
@@ -325,6 +326,7 @@ mod tests {
             ("a: &x {k: v}\nb: *x", json!([{"a": {"k": "v"}, "b": {"k": "v"}}])),
             ("{<<: [{a: first}, {a: second, b: c}], b: own}", json!([{"a": "first", "b": "own"}])),
             ("{a: own, <<: {a: merged}}", json!([{"a": "merged"}])),
+            ("{\"<<\": \"text\"}", json!([{"<<": "text"}])),
             ("a: |\r\n  x\r\n  y\r\n", json!([{"a": "x\ny\n"}])),
             ("{\n\t\"a\":\t\"\\/\\ud83d\\ude00\"\n}", json!([{"a": "/😀"}])),
         ];
