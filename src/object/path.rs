@@ -23,6 +23,10 @@ impl Step {
             Self::Index(_) | Self::Any => None,
         }
     }
+
+    fn is(&self, key: &str) -> bool {
+        self.key().is_some_and(|own| **own == *key)
+    }
 }
 
 /// A parsed path. Two spellings of one path are equal, and have the same [`text`](Self::text).
@@ -91,11 +95,11 @@ impl Path {
     }
 
     pub fn starts_with(&self, keys: &[&str]) -> bool {
-        self.steps.len() >= keys.len() && self.keys().zip(keys).all(|(step, key)| step == *key)
+        self.steps.len() >= keys.len() && self.steps.iter().zip(keys).all(|(step, key)| step.is(key))
     }
 
     pub fn ends_with(&self, keys: &[&str]) -> bool {
-        self.steps.len() >= keys.len() && self.keys().rev().zip(keys.iter().rev()).all(|(step, key)| step == *key)
+        self.steps.len() >= keys.len() && self.steps.iter().rev().zip(keys.iter().rev()).all(|(step, key)| step.is(key))
     }
 
     pub fn contains(&self, other: &Self) -> bool {
@@ -184,6 +188,21 @@ mod tests {
             let path: Path = written.parse().unwrap();
             assert_eq!(&**path.text(), canonical);
             assert_eq!(canonical.parse(), Ok(path));
+        }
+    }
+
+    #[test]
+    fn an_index_is_a_step_like_any_other() {
+        let keys = ["metadata", "labels"];
+        for (text, expected) in [
+            ("metadata.labels", [true, true]),
+            ("metadata.labels[0]", [true, false]),
+            ("items[0].metadata.labels", [false, true]),
+            ("metadata[0].labels", [false, false]),
+            ("metadata[0]", [false, false]),
+        ] {
+            let path: Path = text.parse().unwrap();
+            assert_eq!([path.starts_with(&keys), path.ends_with(&keys)], expected, "{text}");
         }
     }
 
