@@ -30,7 +30,7 @@ mod window;
 
 pub use cause::Acquaintance;
 pub use hold::{Coverage, Held};
-pub use ledger::{Ledger, LimitStatus, Sight};
+pub use ledger::{Ledger, LimitStatus, Reach, Sight};
 pub use message::{describe_causes, describe_forecast, describe_hold};
 pub use sighting::Sighting;
 pub use window::Minute;

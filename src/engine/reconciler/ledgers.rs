@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Reconciler, RuleState};
 use crate::{
     engine::evaluator::Scene,
-    limits::{LimitStatus, Minute, Sight},
+    limits::{LimitStatus, Minute, Reach, Sight},
     view::{Phase, RuleRegistry, RuleView},
 };
 
@@ -60,8 +60,7 @@ impl Reconciler {
         let stored = &view.live.object.status.recent_losses;
         let mut sight = Sight {
             with_keys: 0,
-            has_every_target: roster.is_ok(),
-            is_complete: true,
+            reach: if roster.is_ok() { Reach::Complete } else { Reach::Partial },
             awaits_new_set: false,
             unplanned_since: None,
             stored,
@@ -78,8 +77,11 @@ impl Reconciler {
                 sight.awaits_new_set |= state.has_unchecked_keys == Some(true);
                 continue;
             }
-            sight.has_every_target &= uncountable_since.is_none() && set.phase == Phase::Working(None);
-            sight.is_complete &= tally.unknown == 0;
+            if uncountable_since.is_some() || set.phase != Phase::Working(None) {
+                sight.reach = Reach::Partial;
+            } else if tally.unknown != 0 {
+                sight.reach = sight.reach.min(Reach::EveryTarget);
+            }
             let is_awaited = state.waits.is_awaited(set, now);
             if !is_awaited && !state.is_active {
                 continue;
@@ -94,7 +96,6 @@ impl Reconciler {
             ];
             sight.unplanned_since = times.into_iter().flatten().min();
         }
-        sight.is_complete &= sight.has_every_target;
         Some(sight)
     }
 

@@ -19,7 +19,7 @@ impl Ledger {
     /// The targets of the hold of which no plan has told since it was stored, or since their set was dropped. One
     /// that no set has is gone, whatever is unknown of the others.
     pub(super) fn unseen(&self, sight: &Sight) -> ByLoss<Targets> {
-        let Some(hold) = self.hold.as_ref().filter(|_| !sight.is_complete) else { return ByLoss::default() };
+        let Some(hold) = self.hold.as_ref().filter(|_| !sight.is_complete()) else { return ByLoss::default() };
         let unclear: Digests = self.unclear.values().copied().collect();
         ByLoss::from_fn(|kind| {
             let mut unseen = hold.coverage.targets[kind].clone();
@@ -33,7 +33,7 @@ impl Ledger {
                     unseen.unlisted -= 1;
                 }
             }
-            if sight.has_every_target {
+            if sight.has_every_target() {
                 unseen.listed.retain(|target| unclear.contains(target));
             }
             unseen

@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-pub use sight::Sight;
+pub use sight::{Reach, Sight};
 
 use super::{
     cause::{Acquaintance, Causes, may_be_accident},
@@ -52,9 +52,8 @@ pub struct Ledger {
     /// What a share is of, as of the last decision.
     base: Option<i64>,
     batch: u64,
-    /// Whether the last decision had every target, and a complete view.
-    had_every_target: bool,
-    was_complete: bool,
+    /// As of the last decision.
+    reach: Reach,
     is_dirty: bool,
     ids: fastrand::Rng,
 }
@@ -108,8 +107,7 @@ impl Ledger {
             approvals: approved.into_iter().rev().take(MAX_APPROVALS).rev().map(OpenHold::read).collect(),
             base: stored.limit_base.or(with_source).map(|base| base.clamp(0, u32::MAX.into())),
             batch: 0,
-            had_every_target: false,
-            was_complete: false,
+            reach: Reach::Partial,
             is_dirty: true,
             ids: fastrand::Rng::with_seed(seed),
         };

@@ -27,9 +27,8 @@ impl Ledger {
         }
         let finished = std::mem::take(&mut self.finished);
         settled.may_change_status = self.count(finished, sight.minute) | self.measure(sight);
-        self.is_dirty |=
-            (sight.has_every_target && !self.had_every_target) || (sight.is_complete && !self.was_complete);
-        (self.had_every_target, self.was_complete) = (sight.has_every_target, sight.is_complete);
+        self.is_dirty |= sight.reach > self.reach;
+        self.reach = sight.reach;
         if !self.is_dirty {
             return settled;
         }
@@ -76,7 +75,7 @@ impl Ledger {
         }
         let base = Some(earlier.max(sight.with_keys));
         let has_new_base = std::mem::replace(&mut self.base, base) != base;
-        let knows_all_losses = sight.is_complete && !sight.awaits_new_set && self.unsettled.is_empty();
+        let knows_all_losses = sight.is_complete() && !sight.awaits_new_set && self.unsettled.is_empty();
         let is_checked_further =
             knows_all_losses && self.causes.seen_through(sight.unplanned_since.is_none(), sight.with_keys > 0);
         has_new_base || is_checked_further
@@ -107,13 +106,13 @@ impl Ledger {
                         item.state = State::Approved;
                     }
                 }
-                if sight.has_every_target {
+                if sight.has_every_target() {
                     let entries = self.entries.values().filter(|entry| entry.has(kind, |it| it == State::Approved));
-                    let unclear = self.unclear.values().copied().filter(|_| !sight.is_complete);
+                    let unclear = self.unclear.values().copied().filter(|_| !sight.is_complete());
                     let targets = entries.map(|entry| entry.target).chain(unclear);
                     approved.listed = targets.filter(|it| approved.listed.contains(it)).collect();
                 }
-                if sight.is_complete {
+                if sight.is_complete() {
                     approved.unlisted = 0;
                 }
             }

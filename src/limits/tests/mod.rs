@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Acquaintance, Ledger, Minute, Sight, Sighting, sighting::Extent, sighting::TargetRef};
+use super::{Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::TargetRef};
 use crate::{
     api::{Hold, LossCause, RuleObject, Status},
     cache::TargetSetId,
@@ -244,8 +244,11 @@ impl Run {
         }
         process.ledger.settle(&Sight {
             with_keys: process.known.len().try_into().unwrap(),
-            has_every_target: self.hidden == [false; 3],
-            is_complete: self.hidden == [false; 3] && self.unpaired.is_empty(),
+            reach: match (self.hidden.contains(&true), self.unpaired.is_empty()) {
+                (true, _) => Reach::Partial,
+                (false, false) => Reach::EveryTarget,
+                (false, true) => Reach::Complete,
+            },
             awaits_new_set: false,
             unplanned_since: None,
             stored: &self.stored.recent_losses,
