@@ -64,6 +64,8 @@ struct Case {
     pair: Pair,
     /// Fields of our spec, on top of a rule that copies every label.
     spec: Value,
+    /// The same, for what the rule was before an edit.
+    earlier_spec: Option<Value>,
     is_controlled: bool,
     rivals_intent: Intent,
     withholds_losses: bool,
@@ -146,8 +148,11 @@ impl Case {
     }
 
     fn ours(&self) -> (Arc<Rule>, Vec<Slot>) {
+        let earlier = self.earlier_spec.iter().flat_map(|spec| rule("ours", spec).1.mappings.clone());
+        let history: Vec<_> = earlier.map(|mapping| mapping.footprint).collect();
         let (_, rule) = rule("ours", &self.spec);
-        let slots = Slot::all(&rule.mappings, &[], |_| FieldSchema { is_granular_map: true, ..FieldSchema::default() });
+        let slots =
+            Slot::all(&rule.mappings, &history, |_| FieldSchema { is_granular_map: true, ..FieldSchema::default() });
         (rule, slots)
     }
 

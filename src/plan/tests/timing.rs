@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use super::{
     Case,
-    Claimant::{Kubectl, Manager, Record, Rival},
+    Claimant::{Helm, Kubectl, Manager, Record, Rival},
     Intent, KeyStates, Label, Pair,
 };
 use crate::object::Snapshot;
@@ -158,4 +160,17 @@ fn a_deleted_rule_remembers_nothing_of_a_target_that_it_need_not_write_again() {
     run.target = Case::of_key(None, Some("old"), &[Rival]).target();
     assert!(run.has_key_at(10));
     assert!(run.key_states.is_empty(), "{:?}", run.key_states);
+}
+
+#[test]
+fn a_deleted_rule_is_done_with_a_target_on_which_someone_has_taken_the_key_of_an_earlier_spec() {
+    let mut run = Run::new("alone");
+    (run.case.earlier_spec, run.case.spec) = (Some(json!({})), json!({"labels": {"include": ["other"]}}));
+    assert!(run.has_key_at(0));
+
+    run.case.labels.insert("alone", Label { on_source: None, on_target: Some("theirs"), claimants: vec![Helm] });
+    run.case.pair = Pair::Deleted;
+    let plan = run.case.plan_for(&run.case.target(), &run.key_states, Some(run.start + Duration::from_secs(1)));
+    assert_eq!(run.case.request(&plan, &run.case.target()), None);
+    assert!(!plan.needs_history);
 }
