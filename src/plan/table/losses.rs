@@ -91,9 +91,7 @@ impl Row<'_> {
 
     /// The value that the rule last gave the key, if that is known. Undoing someone's edit is a repair, not a change.
     pub(super) fn last_written(&self) -> Option<OwnedValue> {
-        match self.key_state() {
-            Some(KeyState::Retained { owned, .. }) if self.claimants.ours => Some(owned.clone()),
-            _ => self.owned().filter(|it| self.claimants.is_managed || it.is_unmanaged || (self.is_intact)()),
-        }
+        let is_as_written = |it: &OwnedValue| self.claimants.is_managed || it.is_unmanaged || (self.is_intact)();
+        self.retained().or_else(|| self.owned().filter(is_as_written))
     }
 }

@@ -131,6 +131,18 @@ impl Row<'_> {
         self.input.key_states.get(self.slot.path().text(), &self.key)
     }
 
+    /// The key as an earlier plan kept it, unless the rule has written another value since: a write whose answer was
+    /// lost, or that of a former leader, may be stored late.
+    fn retained(&self) -> Option<OwnedValue> {
+        let Some(KeyState::Retained { owned, .. }) = self.key_state() else { return None };
+        let is_rewritten = !self.input.is_admission
+            && self.claimants.is_managed
+            && self.current().is_some()
+            && !self.has_value(&owned.value)
+            && (self.is_intact)();
+        (self.claimants.ours && !is_rewritten).then(|| owned.clone())
+    }
+
     /// The key as the target shows it to be owned.
     fn owned(&self) -> Option<OwnedValue> {
         let recorded = self.claimants.recorded;

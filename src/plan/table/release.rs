@@ -41,11 +41,7 @@ impl Row<'_> {
 
     /// Keeps owning, and repairing, a key for which there is no new value.
     pub(super) fn retain(&self, delay: Delay, decision: &mut Decision, plan: &mut Plan) {
-        let remembered = match self.key_state() {
-            Some(KeyState::Retained { owned, .. }) if self.claimants.ours => Some(owned.clone()),
-            _ => None,
-        };
-        let Some(mut owned) = remembered.or_else(|| self.as_requested()).or_else(|| self.owned()) else { return };
+        let Some(mut owned) = self.retained().or_else(|| self.as_requested()).or_else(|| self.owned()) else { return };
         // Another rule's value must never pass for ours, and a key without a new value is not won back.
         let is_taken = !self.claimants.rivals.is_empty()
             && (owned.offered

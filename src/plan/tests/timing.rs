@@ -45,6 +45,20 @@ fn a_key_stays_for_the_delay_and_is_repaired_meanwhile() {
 }
 
 #[test]
+fn a_late_write_of_the_rules_own_is_not_undone_while_the_key_waits_for_its_removal() {
+    let mut run = Run::new("alone");
+    assert!(run.has_key_at(0));
+    let mut writer = Run::new("alone");
+    writer.case.labels.get_mut("alone").unwrap().on_source = Some("new");
+    assert!(writer.has_key_at(0));
+
+    run.target = writer.target;
+    assert!(run.has_key_at(9));
+    assert_eq!(&**run.target.labels.get("alone").unwrap(), "new");
+    assert!(!run.has_key_at(10));
+}
+
+#[test]
 fn a_removal_that_falls_due_while_the_source_is_unknown_happens_once_it_is_known() {
     for pair in [Pair::Unknown, Pair::Stale, Pair::Ambiguous] {
         let mut run = Run::new("alone");
