@@ -149,7 +149,7 @@ BREAKAGES = [
             Substitution(
                 "src/limits/ledger/settle.rs",
                 "self.unseen(sight);",
-                "self.unseen(&Sight { is_complete: BROKEN || sight.is_complete, ..*sight });",
+                "if BROKEN { ByLoss::default() } else { self.unseen(sight) };",
             )
         ],
     ),
@@ -160,12 +160,12 @@ BREAKAGES = [
             Substitution(
                 "src/limits/ledger/holding.rs",
                 "State::Approved => false,",
-                "State::Approved => false, State::Undecided(_) if BROKEN && !self.was_complete => false,",
+                "State::Approved => false, State::Undecided(_) if BROKEN && self.reach < super::Reach::Complete => false,",
             ),
             Substitution(
                 "src/limits/ledger/settle.rs",
                 "&& left[kind].is_none()",
-                "&& (left[kind].is_none() || (BROKEN && !sight.is_complete))",
+                "&& (left[kind].is_none() || (BROKEN && !sight.is_complete()))",
             ),
         ],
         scenario="a_hold_in_a_cluster_that_is_down_lets_no_other_target_pass_the_limit",
