@@ -1182,6 +1182,23 @@ spec:
               checked:
                 description: The spec and the sources that are known to remove no key by accident.
                 properties:
+                  ahead:
+                    description: The same for the other targets, while some lack their source or cannot be read.
+                    properties:
+                      except:
+                        description: Digests of the targets, and of the kinds in a cluster, for which this does not hold.
+                        type: string
+                      newestSources:
+                        description: As `checked.newestSources`.
+                        type: string
+                      sourcesUntil:
+                        description: As `checked.sourcesUntil`.
+                        format: date-time
+                        type: string
+                      spec:
+                        description: As `checked.spec`.
+                        type: string
+                    type: object
                   newestSources:
                     description: Digests of those sources of that very second. Absent if that is all of them.
                     type: string

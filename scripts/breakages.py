@@ -189,7 +189,7 @@ BREAKAGES = [
     Breakage(
         "forgotten-cause",
         rf"{ACCIDENT}|a new source removed a key without approval",
-        [Substitution("src/limits/cause.rs", "!sighting.may_lose_more", "(BROKEN || !sighting.may_lose_more)")],
+        [Substitution("src/limits/sighting.rs", "!self.may_lose_more()", "(BROKEN || !self.may_lose_more())")],
         scenario="a_new_source_stays_the_cause_of_a_removal_while_another_rule_still_has_the_key",
     ),
     Breakage(

@@ -178,6 +178,28 @@ pub struct Checked {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub newest_sources: Option<ByteString>,
+    /// The same for the other targets, while some lack their source or cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ahead: Option<CheckedAhead>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckedAhead {
+    /// As `checked.spec`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<String>,
+    /// As `checked.sourcesUntil`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources_until: Option<Time>,
+    /// As `checked.newestSources`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub newest_sources: Option<ByteString>,
+    /// Digests of the targets, and of the kinds in a cluster, for which this does not hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub except: Option<ByteString>,
 }
 
 /// How many keys wait for each action.

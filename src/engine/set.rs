@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Reason,
     cache::{ClusterId, Role},
-    limits::{Ledger, Sighting},
+    limits::{Ledger, Sighting, set_digest},
     object::{ObjectKey, Snapshot, Str},
     plan::Write,
     rule::{Pairing, Rule, SecretKey, Yields},
@@ -29,6 +29,8 @@ pub(super) struct SetState {
     pub party: Party,
     /// However the rule finds its Secret.
     pub cluster: Option<SecretKey>,
+    /// By which the status names it.
+    pub digest: u32,
     pub targets: TargetStates,
     /// Whether its targets may be planned and written now.
     pub is_active: bool,
@@ -66,6 +68,7 @@ impl SetState {
             rule: rule.id.text.clone(),
             party: Party::of(rule),
             cluster: set.location.cluster.as_ref().map(SecretKey::plain),
+            digest: set_digest(&set.location),
             targets: TargetStates::default(),
             is_active: false,
             waits: Waits::default(),
@@ -283,7 +286,7 @@ impl SetState {
             // A loss is withheld until the ledger has seen just what it is.
             let earlier = ledger.clearance(&at);
             let mut evaluation = evaluator.evaluate(target, &|loss| earlier.allows(loss));
-            let mut sighting = Sighting::of(object.as_deref(), &evaluation, target.is_unvisited);
+            let mut sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, target.is_unvisited);
             let may_have_unseen_write = target.may_have_unseen_write(object.as_deref().map(revision_of));
             sighting.may_have_unseen_write = may_have_unseen_write;
             let clearance = ledger.enter(&at, &sighting, &mut target.acquaintance, now);
@@ -349,7 +352,7 @@ impl SetState {
             let mut evaluator = Evaluator::new(scene, object.as_ref(), self.yields, now);
             self.targets.update(&key, |target| {
                 let evaluation = evaluator.evaluate(target, &|_| false);
-                let sighting = Sighting::of(object.as_deref(), &evaluation, target.is_unvisited);
+                let sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, target.is_unvisited);
                 // The write may bring further losses of the same cause, so the next plan is still the first after it.
                 ledger.enter(&(set.id, key.clone()), &sighting, &mut target.acquaintance.clone(), now);
                 if let State::Writing { overtaken_at, .. } = &mut target.state {

@@ -2,23 +2,20 @@
 //!
 //! A removal is due to an edit if it shows in a target's first plan after one. It is due to a source that was created
 //! again if it shows in the first plan with a new object of that source's name. While a process runs, it remembers both
-//! for each target. For a restart, the status has how far the rule as a whole was checked.
-
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+//! for each target. For a restart, the status has how far all targets were checked. While some are behind, as for lack
+//! of a source or of their cluster, it also has how far the others were.
 
 use super::{
-    digests::{self, Digests, digest},
+    digests::{self, Digests, MAX_LISTED, digest},
+    mark::{Mark, SourcesUntil},
     sighting::{Extent, Sighting},
 };
 use crate::{
-    api::{Checked, LossCause, Reason, RuleObject},
+    api::{Checked, CheckedAhead, LossCause, Reason, RuleObject},
     object::Snapshot,
     plan::{Birth, Loss, NewestSources, SourceGroup},
     rule::LossKind,
 };
-
-/// If more sources than this were created in one second, the status does not list them.
-const MAX_OF_A_SECOND: usize = 64;
 
 /// What is remembered of one target from plan to plan.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,45 +39,16 @@ impl Acquaintance {
     }
 }
 
-/// The sources that were created before a second, and some or all of that second's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct SourcesUntil {
-    second: u32,
-    only: Option<Digests>,
-}
-
-impl SourcesUntil {
-    fn read(time: &Time, only: Option<Digests>) -> Option<Self> {
-        Some(Self { second: time.0.as_second().try_into().ok()?, only })
-    }
-
-    fn has(&self, created: u32, uid: &str) -> bool {
-        created < self.second
-            || (created == self.second && self.only.as_ref().is_none_or(|it| it.contains(&digest(uid))))
-    }
-
-    fn with(known: Option<Self>, source: &Snapshot) -> Self {
-        let mut known = match known {
-            Some(known) if known.has(source.created, &source.uid) => return known,
-            Some(known) if known.second == source.created => known,
-            _ => Self { second: source.created, only: Some(Digests::new()) },
-        };
-        known.only.iter_mut().for_each(|only| only.extend([digest(&source.uid)]));
-        known.only = known.only.filter(|only| only.len() <= MAX_OF_A_SECOND);
-        known
-    }
-}
-
 pub(super) struct Causes {
     spec_digest: u64,
     /// The edits that this process knows of. One that the status had not checked yet is the first.
     edits: u16,
-    /// Those of them that every target with keys has been planned for.
-    checked_edits: u16,
-    /// A complete view has been planned since the last of them. That of a new rule has no target in it.
-    is_edit_seen_through: bool,
-    /// As of the last complete view, and as of the last plan.
-    checked_sources: Option<SourcesUntil>,
+    /// As of the last complete view.
+    of_all: Mark,
+    /// Of all but the targets and sets that are `behind`, by their digests.
+    ahead: Mark,
+    behind: Digests,
+    /// As of the last plan.
     seen_sources: Option<SourcesUntil>,
     last_seen: Option<NewestSources>,
     /// For a status that has no checked sources yet: an operator was at work on the rule then.
@@ -90,28 +58,47 @@ pub(super) struct Causes {
 impl Causes {
     pub fn new(object: &RuleObject, spec_digest: u64) -> Self {
         let (status, generation) = (&object.status, object.metadata.generation);
-        let is_checked = match &status.checked {
-            // An edit and its undoing leave the digest as it was, but not the targets.
-            Some(checked) => {
-                checked.spec.as_ref() == Some(&format!("{spec_digest:016x}"))
-                    && generation <= status.observed_generation.map(|observed| observed.saturating_add(1))
-            }
+        // An edit and its undoing leave the digest as it was, but not the targets.
+        let is_this_spec = |checked: &Option<String>| {
+            checked.as_ref() == Some(&format!("{spec_digest:016x}"))
+                && generation <= status.observed_generation.map(|observed| observed.saturating_add(1))
+        };
+        let checked = status.checked.as_ref();
+        let is_checked = match checked {
+            Some(checked) => is_this_spec(&checked.spec),
             None => object.reported_reason().is_some_and(|reason| reason != Reason::Progressing.to_string()),
         };
-        let checked_sources = status.checked.as_ref().and_then(|checked| {
-            let only = checked.newest_sources.as_ref().map(|stored| digests::read(Some(stored)));
-            SourcesUntil::read(checked.sources_until.as_ref()?, only)
-        });
+        let edits = u16::from(!is_checked);
+        let sources = checked.and_then(|it| SourcesUntil::read(it.sources_until.as_ref(), it.newest_sources.as_ref()));
+        let of_all = Mark { edits: 0, is_edit_seen_through: is_checked, sources };
+        let stored_ahead = checked.and_then(|checked| checked.ahead.as_ref());
+        let ahead = stored_ahead.map_or_else(
+            || of_all.clone(),
+            |it| Mark {
+                edits: if is_this_spec(&it.spec) { edits } else { 0 },
+                is_edit_seen_through: is_checked || is_this_spec(&it.spec),
+                sources: SourcesUntil::read(it.sources_until.as_ref(), it.newest_sources.as_ref()),
+            },
+        );
         Self {
             spec_digest,
-            edits: (!is_checked).into(),
-            checked_edits: 0,
-            is_edit_seen_through: is_checked,
-            seen_sources: checked_sources.clone(),
+            edits,
+            seen_sources: ahead.sources.clone(),
+            of_all,
+            ahead,
+            behind: digests::read(stored_ahead.and_then(|it| it.except.as_ref())),
             last_seen: None,
-            checked_sources,
-            reported_at: status.ready().and_then(|ready| SourcesUntil::read(&ready.last_transition_time, None)),
+            reported_at: SourcesUntil::read(status.ready().map(|ready| &ready.last_transition_time), None),
         }
+    }
+
+    fn marks(&mut self) -> [&mut Mark; 2] {
+        [&mut self.of_all, &mut self.ahead]
+    }
+
+    fn mark_of(&self, sighting: &Sighting) -> &Mark {
+        let is_behind = |uid| self.behind.contains(&sighting.set) || self.behind.contains(&digest(uid));
+        if self.behind.is_empty() || !sighting.uid.is_none_or(is_behind) { &self.ahead } else { &self.of_all }
     }
 
     pub fn spec_revised(&mut self, spec_digest: u64) {
@@ -122,27 +109,36 @@ impl Causes {
     }
 
     fn edited(&mut self) {
-        (self.edits, self.is_edit_seen_through) = (self.edits.wrapping_add(1), false);
+        self.edits = self.edits.wrapping_add(1);
+        for mark in self.marks() {
+            mark.is_edit_seen_through = false;
+        }
     }
 
     /// The next first pass may find keys that no edit has been checked against.
     pub fn uncheck(&mut self) {
-        (self.checked_edits, self.is_edit_seen_through) = (self.edits.wrapping_sub(1), false);
+        let earlier = self.edits.wrapping_sub(1);
+        for mark in self.marks() {
+            (mark.edits, mark.is_edit_seen_through) = (earlier, false);
+        }
     }
 
     /// The loss is forgotten before it is done, as when the rule is suspended. The next plan is to find the same cause.
     pub fn reopen(&mut self, loss: &Loss) {
-        if loss.kind == LossKind::Removal && loss.cause == LossCause::RuleEdited && self.is_edit_seen_through {
+        if loss.kind == LossKind::Removal && loss.cause == LossCause::RuleEdited && self.ahead.is_edit_seen_through {
             self.edited();
         }
-        self.checked_sources = short_of(self.checked_sources.take(), loss);
+        for mark in self.marks() {
+            mark.stop_short_of(loss);
+        }
     }
 
     /// The cause of each of the sighting's losses, if that is new. `known` is brought up to date.
     pub fn attribute(&mut self, sighting: &Sighting, known: &mut Acquaintance) -> Vec<LossCause> {
         known.is_newcomer |= known.is_new() && !sighting.is_in_first_pass;
+        let mark = self.mark_of(sighting);
         // A target that arrives after an edit has had no part in it.
-        let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { self.checked_edits } else { self.edits });
+        let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { mark.edits } else { self.edits });
         let sources = sighting.sources.and_then(SourceGroup::newest);
         let is_new = |source: &Birth| {
             if let Some((before, now)) = known.sources.zip(sources) {
@@ -150,7 +146,7 @@ impl Causes {
             }
             // Admission or a restore has given it its keys, and its watch may lag behind that of the sources.
             let has_keys_of_earlier_source = known.is_newcomer && source.created >= sighting.created;
-            let until = self.checked_sources.as_ref().or(self.reported_at.as_ref());
+            let until = mark.sources.as_ref().or(self.reported_at.as_ref());
             has_keys_of_earlier_source || until.is_none_or(|until| !until.has(source.created, &source.uid))
         };
         let cause = |loss: &Loss| match loss.cause {
@@ -162,7 +158,7 @@ impl Causes {
         let causes = sighting.losses.iter().map(cause).collect();
 
         known.has_whole_plan |= sighting.extent == Extent::Whole;
-        if sighting.extent.is_conclusive() && !sighting.may_lose_more() {
+        if sighting.is_final() {
             known.edits = Some(self.edits);
             if sources.is_some() && sources != known.sources {
                 known.sources = sources;
@@ -185,40 +181,61 @@ impl Causes {
         }
     }
 
-    /// Every target that may have keys has been planned, `is_current` with all that is known of the sources. Returns
-    /// whether that changes the status.
+    /// The mark for targets that have all been planned, `is_current` with all that is known of the sources.
+    fn advanced(&self, mark: &Mark, is_current: bool, has_keys: bool) -> Mark {
+        Mark {
+            edits: if has_keys { self.edits } else { mark.edits },
+            is_edit_seen_through: true,
+            sources: if is_current { self.seen_sources.clone() } else { mark.sources.clone() },
+        }
+    }
+
+    /// Every target that may have keys has been planned. Returns whether that may change the status.
     pub fn seen_through(&mut self, is_current: bool, has_keys: bool) -> bool {
-        if has_keys {
-            self.checked_edits = self.edits;
+        let marks = [&self.of_all, &self.ahead].map(|mark| self.advanced(mark, is_current, has_keys));
+        let is_news = self.of_all != marks[0] || self.ahead != marks[1];
+        [self.of_all, self.ahead] = marks;
+        if self.of_all == self.ahead {
+            self.behind.clear();
         }
-        let has_new_sources = is_current && self.checked_sources != self.seen_sources;
-        if has_new_sources {
-            self.checked_sources.clone_from(&self.seen_sources);
+        is_news
+    }
+
+    /// The same for all but `count` targets and sets, of which some may share a digest, and with no event unplanned.
+    pub fn seen_through_but(&mut self, behind: impl Iterator<Item = u32>, count: usize, has_keys: bool) -> bool {
+        let ahead = self.advanced(&self.ahead, true, has_keys);
+        if ahead == self.of_all || count > MAX_LISTED || (ahead == self.ahead && count == self.behind.len()) {
+            return false;
         }
-        let was_seen_through = std::mem::replace(&mut self.is_edit_seen_through, true);
-        has_new_sources || !was_seen_through
+        let behind = behind.collect();
+        let is_news = ahead != self.ahead || behind != self.behind;
+        (self.ahead, self.behind) = (ahead, behind);
+        is_news
     }
 
     /// It stops short of the causes of the `losses` that are still to come, so that a restart finds the same for them.
     pub fn store<'a>(&self, losses: impl Iterator<Item = &'a Loss>) -> Checked {
-        let (mut is_checked, mut until) = (self.is_edit_seen_through, self.checked_sources.clone());
+        let mut marks = [self.of_all.clone(), self.ahead.clone()];
         for loss in losses.filter(|loss| loss.kind == LossKind::Removal) {
-            is_checked &= loss.cause != LossCause::RuleEdited;
-            until = short_of(until, loss);
+            for mark in &mut marks {
+                mark.is_edit_seen_through &= loss.cause != LossCause::RuleEdited;
+                mark.stop_short_of(loss);
+            }
         }
+        let [of_all, ahead] = marks.map(|mark| CheckedAhead {
+            spec: mark.is_edit_seen_through.then(|| format!("{:016x}", self.spec_digest)),
+            sources_until: mark.sources.as_ref().and_then(SourcesUntil::time),
+            newest_sources: mark.sources.as_ref().and_then(SourcesUntil::newest),
+            except: None,
+        });
         Checked {
-            spec: is_checked.then(|| format!("{:016x}", self.spec_digest)),
-            sources_until: until.as_ref().and_then(|until| Timestamp::from_second(until.second.into()).ok()).map(Time),
-            newest_sources: until.and_then(|until| digests::store(&until.only?, MAX_OF_A_SECOND)),
+            ahead: (ahead != of_all)
+                .then(|| CheckedAhead { except: digests::store(&self.behind, MAX_LISTED), ..ahead }),
+            spec: of_all.spec,
+            sources_until: of_all.sources_until,
+            newest_sources: of_all.newest_sources,
         }
     }
-}
-
-/// Without the source that has caused the loss by being new, if one has.
-fn short_of(until: Option<SourcesUntil>, loss: &Loss) -> Option<SourcesUntil> {
-    let Some(source) = loss.source.as_ref().filter(|_| loss.cause == LossCause::SourceRecreated) else { return until };
-    let earlier = until.filter(|until| !until.has(source.created, &source.uid));
-    earlier.or(Some(SourcesUntil { second: source.created.saturating_sub(1), only: None }))
 }
 
 pub(super) fn may_be_accident(cause: LossCause) -> bool {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `decide` | Do these losses pass the limit? |
 //! | `cause` | Is a removal due to an edit, or to a source that was created again? |
+//! | `mark` | How far have some targets been checked for those two? |
 //! | `entry` | Where does each loss of one target stand? |
 //! | `window` | Which targets have had a loss in the last ten minutes? |
 //! | `hold` | Which targets, keys and values does a hold, or its approval, cover? |
@@ -22,6 +23,7 @@ mod digests;
 mod entry;
 mod hold;
 mod ledger;
+mod mark;
 mod message;
 mod sighting;
 #[cfg(test)]
@@ -32,5 +34,5 @@ pub use cause::Acquaintance;
 pub use hold::{Coverage, Held};
 pub use ledger::{Ledger, LimitStatus, Reach, Sight};
 pub use message::{describe_causes, describe_forecast, describe_hold};
-pub use sighting::Sighting;
+pub use sighting::{Sighting, set_digest};
 pub use window::Minute;

@@ -1,15 +1,25 @@
 //! What one plan of a target shows the ledger.
 
+use super::digests::digest;
 use crate::{
     cache::TargetSetId,
     object::{ObjectKey, Snapshot, Str},
     plan::{Loss, SourceGroup},
+    rule::Location,
     view::{Evaluation, Paired},
 };
 
 pub type TargetRef = (TargetSetId, ObjectKey);
 
+/// How a status names the targets of one kind in one cluster.
+pub fn set_digest(Location { cluster, kind, .. }: &Location) -> u32 {
+    let cluster = cluster.as_ref().map(ToString::to_string).unwrap_or_default();
+    digest(&format!("{cluster} {}/{}", kind.name.group, kind.name.kind))
+}
+
 pub struct Sighting<'a> {
+    /// The [`set_digest`] of where the target is.
+    pub set: u32,
     /// `None` if the target is gone, or is another set's.
     pub uid: Option<&'a str>,
     /// It is the latter.
@@ -40,17 +50,11 @@ pub enum Extent {
     Partial,
 }
 
-impl Extent {
-    /// Whether the target counts as checked against the rule as it is.
-    pub(super) fn is_conclusive(self) -> bool {
-        matches!(self, Self::Whole | Self::WithoutSource { is_reported: false })
-    }
-}
-
 impl<'a> Sighting<'a> {
-    pub fn of(target: Option<&'a Snapshot>, evaluation: &'a Evaluation, is_in_first_pass: bool) -> Self {
+    pub fn of(set: u32, target: Option<&'a Snapshot>, evaluation: &'a Evaluation, is_in_first_pass: bool) -> Self {
         let uid = target.map(|target| &*target.uid);
         let nothing = Self {
+            set,
             uid,
             is_left: false,
             created: target.map_or(u32::MAX, |target| target.created),
@@ -79,6 +83,11 @@ impl<'a> Sighting<'a> {
                 ..nothing
             },
         }
+    }
+
+    /// Whether the target counts as checked against the rule and its sources as they are.
+    pub(super) fn is_final(&self) -> bool {
+        matches!(self.extent, Extent::Whole | Extent::WithoutSource { is_reported: false }) && !self.may_lose_more()
     }
 
     /// Whether what has happened to the target may still turn out to cost it a key.

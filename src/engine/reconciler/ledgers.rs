@@ -61,6 +61,7 @@ impl Reconciler {
         let mut sight = Sight {
             with_keys: 0,
             reach: if roster.is_ok() { Reach::Complete } else { Reach::Partial },
+            unread_sets: roster.is_ok().then(Vec::new),
             awaits_new_set: false,
             unplanned_since: None,
             stored,
@@ -79,6 +80,9 @@ impl Reconciler {
             }
             if uncountable_since.is_some() || set.phase != Phase::Working(None) {
                 sight.reach = Reach::Partial;
+                if let Some(unread) = &mut sight.unread_sets {
+                    unread.push(state.digest);
+                }
             } else if tally.unknown != 0 {
                 sight.reach = sight.reach.min(Reach::EveryTarget);
             }

@@ -38,9 +38,11 @@ pub struct Ledger {
     /// The memory that those take.
     pub bytes: usize,
     causes: Causes,
-    /// The targets that may yet lose a key to something that has already happened. While there is one, nothing more
-    /// counts as checked.
+    /// The targets that may yet lose a key to something that has already happened. While there is one, the rule as
+    /// a whole is checked no further.
     unsettled: BTreeSet<TargetRef>,
+    /// Those, and the targets whose last plan may not show all losses. With digests.
+    behind: BTreeMap<TargetRef, u32>,
     /// The targets of the hold or of an approval that are there, but of whose losses no plan has told. With digests.
     unclear: BTreeMap<TargetRef, u32>,
     window: Window,
@@ -100,6 +102,7 @@ impl Ledger {
             bytes: 0,
             causes: Causes::new(object, rule.spec_digest),
             unsettled: BTreeSet::new(),
+            behind: BTreeMap::new(),
             unclear: BTreeMap::new(),
             window: Window::read(&stored.recent_losses),
             finished: Vec::new(),
@@ -192,6 +195,7 @@ impl Ledger {
             entry.items.iter().for_each(|item| self.causes.reopen(&item.loss));
         }
         self.unsettled.retain(|(of, _)| *of != set);
+        self.behind.retain(|(of, _), _| *of != set);
         self.unclear.retain(|(of, _), _| *of != set);
         self.is_dirty = true;
     }
@@ -215,6 +219,10 @@ impl Ledger {
         } else {
             self.unsettled.remove(at);
         }
+        match sighting.uid.filter(|_| !sighting.is_final()) {
+            Some(uid) => self.behind.insert(at.clone(), digest(uid)),
+            None => self.behind.remove(at),
+        };
         let was_unclear = self.unclear.remove(at).is_some();
         self.is_dirty |= was_unclear && sighting.uid.is_none();
         let earlier = self.entries.remove(at);

@@ -75,10 +75,20 @@ impl Ledger {
         }
         let base = Some(earlier.max(sight.with_keys));
         let has_new_base = std::mem::replace(&mut self.base, base) != base;
-        let knows_all_losses = sight.is_complete() && !sight.awaits_new_set && self.unsettled.is_empty();
-        let is_checked_further =
-            knows_all_losses && self.causes.seen_through(sight.unplanned_since.is_none(), sight.with_keys > 0);
-        has_new_base || is_checked_further
+        self.check_further(sight) || has_new_base
+    }
+
+    fn check_further(&mut self, sight: &Sight) -> bool {
+        let (is_current, has_keys) = (sight.unplanned_since.is_none(), sight.with_keys > 0);
+        match &sight.unread_sets {
+            _ if sight.awaits_new_set => false,
+            _ if sight.is_complete() && self.unsettled.is_empty() => self.causes.seen_through(is_current, has_keys),
+            Some(sets) if is_current => {
+                let behind = sets.iter().chain(self.behind.values()).copied();
+                self.causes.seen_through_but(behind, sets.len() + self.behind.len(), has_keys)
+            }
+            _ => false,
+        }
     }
 
     /// Finds the targets that an approval knows only by their number, and ends the approvals that are done.

@@ -23,6 +23,8 @@ pub struct Sight<'a> {
     /// The targets that have keys of the rule.
     pub with_keys: i64,
     pub reach: Reach,
+    /// The [digests](crate::limits::set_digest) of the sets that make it partial. `None` if sets may be missing.
+    pub unread_sets: Option<Vec<u32>>,
     /// A set with [unchecked keys](super::Ledger::meet_unchecked_keys) has yet to be planned.
     pub awaits_new_set: bool,
     /// Events from this time on have yet to be planned. `None` if all have been.

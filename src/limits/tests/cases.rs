@@ -116,6 +116,26 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
 }
 
 #[test]
+fn a_target_that_is_behind_is_no_reason_to_suspect_the_others() {
+    const GOES: Expected = ([1, 0], None, 0);
+    const IS_HELD: Expected = ([0, 0], Some([1, 0]), 1);
+    for [leave, come_back] in [[Unpair(20..21), Unpair(0..0)], [Hide(SECOND_DOWN), Hide(ALL)]] {
+        let cases = [
+            (vec![Edit(0..0), Crash, drop(0..1)], GOES),
+            (vec![Edit(0..0), Crash, Wait(0), Crash, drop(0..1)], GOES),
+            (vec![Recreate(0..1, true), Crash, drop(0..1)], GOES),
+            (vec![Edit(0..0), Crash, Edit(0..1)], IS_HELD),
+            (vec![Edit(0..0), Crash, Recreate(0..1, false)], IS_HELD),
+            (vec![Edit(20..21), Crash, Wait(0), Crash, come_back.clone()], IS_HELD),
+            (vec![Recreate(20..21, false), Recreate(0..1, true), Crash, Wait(0), Crash, come_back], IS_HELD),
+        ];
+        for (steps, expected) in cases {
+            check(&Value::Null, &[vec![leave.clone()], steps].concat(), expected);
+        }
+    }
+}
+
+#[test]
 fn a_hold_stands_while_some_of_it_is_unknown() {
     let cases = [
         (vec![drop(10..30), Crash, Hide(SECOND_DOWN), Hide(ALL)], ([0, 0], Some([20, 0]), 1)),

@@ -230,6 +230,7 @@ impl Run {
             let losses = of_target(number).filter(|_| !is_unpaired).map(|subject| self.loss(subject));
             let (shared, losses): (Vec<_>, Vec<_>) = losses.partition(|_| self.shared.contains(&number));
             let sighting = Sighting {
+                set: (number / PER_SET).into(),
                 created: arrived.unwrap_or_default(),
                 left_to_others: &shared.iter().map(|loss| (loss.path.clone(), loss.key.clone())).collect::<Vec<_>>(),
                 may_have_unseen_write: false,
@@ -249,6 +250,7 @@ impl Run {
                 (false, false) => Reach::EveryTarget,
                 (false, true) => Reach::Complete,
             },
+            unread_sets: Some((0..).zip(self.hidden).filter_map(|(set, is_hidden)| is_hidden.then_some(set)).collect()),
             awaits_new_set: false,
             unplanned_since: None,
             stored: &self.stored.recent_losses,

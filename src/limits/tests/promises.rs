@@ -205,8 +205,10 @@ proptest! {
     fn a_forecast_from_the_status_is_what_the_operator_then_does(
         (limits, _) in any_limits(),
         causes in prop::collection::vec((any_cause(), 0..7_i64), 1..8),
+        unpaired in prop_oneof![Just(0..0), any_targets()],
     ) {
         let mut run = Run::new(&limits);
+        run.happen(&Step::Unpair(unpaired));
         for (cause, minutes) in causes {
             run.happen(&Step::Wait(minutes));
             run.happen(&cause);
