@@ -71,8 +71,11 @@ impl Approve {
             if !is_approved {
                 return say("Not approved. The hold stays.").map(|()| ExitCode::FAILURE);
             }
-            // An answer can take minutes, and approving a hold that has been replaced would silently do nothing.
-            if !current_hold(&rule.read().await?).is_ok_and(|now| now.id == hold.id) {
+            // An answer can take minutes. Approving a hold that has been replaced would silently do nothing, and one
+            // that has grown under the same id would release more than was shown.
+            let is_as_shown =
+                |now: &Hold| now.id == hold.id && now.removals <= hold.removals && now.changes <= hold.changes;
+            if !current_hold(&rule.read().await?).is_ok_and(is_as_shown) {
                 return Err(format!("{}: the hold has changed or ended, so nothing was approved", rule.title));
             }
         }

@@ -1,5 +1,10 @@
 //! `metasync approve` shows what is held, asks, and sets the annotation.
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
 use serde_json::{Value, json};
 
 use crate::support::{Groups, Object, Output, assert_mentions, run};
@@ -31,6 +36,29 @@ fn it_shows_the_hold_and_approves_only_when_the_answer_is_yes() {
 
     assert_eq!(approval(&rule), id);
     t.wait_count("team", 0);
+}
+
+#[test]
+fn it_approves_nothing_if_the_hold_grows_while_it_asks() {
+    let t = Groups::of(&[3, 2]);
+    let _operator = t.operator();
+    let rule = t.synced_rule("{limits: {removals: 2}}");
+    t.sources[0].label("{team: null}");
+    let id = rule.wait_hold(3, 0);
+    let mut command = t.folder.command(&t.expand("approve csync/$ID"));
+    command.arg("--kubeconfig").arg(&t.plane.kubeconfig);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut shown = BufReader::new(child.stdout.take().unwrap()).lines();
+    assert!(shown.any(|line| line.unwrap().contains("3 targets")));
+
+    t.sources[1].label("{team: null}");
+    assert_eq!(rule.wait_hold(5, 0), id);
+    child.stdin.take().unwrap().write_all(b"y\n").unwrap();
+
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_mentions(String::from_utf8_lossy(&output.stderr), &["nothing was approved"]);
+    assert_eq!(approval(&rule), Value::Null);
 }
 
 #[test]
