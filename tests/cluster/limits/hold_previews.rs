@@ -39,6 +39,28 @@ fn plan_counts_what_the_rule_has_lost_of_late() {
 }
 
 #[test]
+fn a_target_without_its_source_makes_neither_plan_nor_a_restart_hold_an_ordinary_removal() {
+    let t = Groups::of(&[2, 1]);
+    let mut operator = t.operator();
+    let rule = t.synced_rule("{}");
+    t.sources[1].delete();
+    rule.wait_reason("SourceMissing");
+    let harmless = "{labels: {include: [team, tier, more]}}";
+    t.rule(t.spec(harmless));
+    rule.wait("a check of the others", |rule| rule["status"]["checked"]["ahead"]["spec"].is_string());
+    operator.kill();
+
+    t.sources[0].label("{team: null}");
+
+    let plan = yaml(t.plan(&t.rule_file(harmless), "-o json").findings());
+    assert_eq!(plan["rules"][0]["held"], Value::Null);
+    operator.restart();
+    t.wait_count("team", 1);
+    t.config_map("{name: s1, labels: {tier: golden}}");
+    rule.wait_hold(1, 0);
+}
+
+#[test]
 fn a_dry_run_says_when_a_change_would_be_held() {
     let t = Groups::of(&[6]);
     let _operator = t.operator();
