@@ -1192,7 +1192,7 @@ spec:
                 description: The spec and the sources that are known to remove no key by accident.
                 properties:
                   ahead:
-                    description: The same for the other targets, while some lack their source or cannot be read.
+                    description: How far the other targets are checked, while some lack their source or cannot be read.
                     properties:
                       except:
                         description: Digests of the targets, and of the kinds in a cluster, for which this does not hold.
@@ -1210,6 +1210,9 @@ spec:
                     type: object
                   newestSources:
                     description: Digests of those sources of that very second. Absent if that is all of them.
+                    type: string
+                  sourceServers:
+                    description: Digests of the Secrets that sources are read through, each with that of the server to which it led.
                     type: string
                   sourcesUntil:
                     description: When the newest source was created that is known to take no key away by being new.

@@ -178,7 +178,11 @@ pub struct Checked {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub newest_sources: Option<ByteString>,
-    /// The same for the other targets, while some lack their source or cannot be read.
+    /// Digests of the Secrets that sources are read through, each with that of the server to which it led.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub source_servers: Option<ByteString>,
+    /// How far the other targets are checked, while some lack their source or cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ahead: Option<CheckedAhead>,
 }

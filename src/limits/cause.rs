@@ -8,6 +8,7 @@
 use super::{
     digests::{self, Digests, MAX_LISTED, digest},
     mark::{Mark, SourcesUntil},
+    servers::SourceServers,
     sighting::{Extent, Sighting},
 };
 use crate::{
@@ -53,6 +54,7 @@ pub(super) struct Causes {
     last_seen: Option<NewestSources>,
     /// For a status that has no checked sources yet: an operator was at work on the rule then.
     reported_at: Option<SourcesUntil>,
+    pub servers: SourceServers,
 }
 
 impl Causes {
@@ -89,6 +91,7 @@ impl Causes {
             behind: digests::read(stored_ahead.and_then(|it| it.except.as_ref())),
             last_seen: None,
             reported_at: SourcesUntil::read(status.ready().map(|ready| &ready.last_transition_time), None),
+            servers: SourceServers::read(checked.and_then(|it| it.source_servers.as_ref())),
         }
     }
 
@@ -136,6 +139,7 @@ impl Causes {
     /// The cause of each of the sighting's losses, if that is new. `known` is brought up to date.
     pub fn attribute(&mut self, sighting: &Sighting, known: &mut Acquaintance) -> Vec<LossCause> {
         known.is_newcomer |= known.is_new() && !sighting.is_in_first_pass;
+        let has_moved = sighting.sources.is_some_and(|sources| self.servers.see(sources));
         let mark = self.mark_of(sighting);
         // A target that arrives after an edit has had no part in it.
         let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { mark.edits } else { self.edits });
@@ -149,10 +153,12 @@ impl Causes {
             let until = mark.sources.as_ref().or(self.reported_at.as_ref());
             has_keys_of_earlier_source || until.is_none_or(|until| !until.has(source.created, &source.uid))
         };
+        let is_recreated =
+            |loss: &Loss| loss.source.as_ref().map_or(has_moved && loss.kind == LossKind::Removal, is_new);
         let cause = |loss: &Loss| match loss.cause {
             LossCause::RuleDeleted => LossCause::RuleDeleted,
             _ if edits != self.edits => LossCause::RuleEdited,
-            LossCause::SourceChanged if loss.source.as_ref().is_some_and(is_new) => LossCause::SourceRecreated,
+            LossCause::SourceChanged if is_recreated(loss) => LossCause::SourceRecreated,
             cause => cause,
         };
         let causes = sighting.losses.iter().map(cause).collect();
@@ -234,6 +240,7 @@ impl Causes {
             spec: of_all.spec,
             sources_until: of_all.sources_until,
             newest_sources: of_all.newest_sources,
+            source_servers: self.servers.store(),
         }
     }
 }

@@ -12,7 +12,11 @@ pub(super) type Digests = BTreeSet<u32>;
 pub(super) const MAX_LISTED: usize = 10_000;
 
 pub(super) fn digest(text: &str) -> u32 {
-    u32::try_from(record::digest(text) >> 32).unwrap_or_default()
+    shorten(record::digest(text))
+}
+
+pub(super) fn shorten(digest: u64) -> u32 {
+    u32::try_from(digest >> 32).unwrap_or_default()
 }
 
 pub(super) fn read(stored: Option<&ByteString>) -> Digests {

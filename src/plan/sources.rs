@@ -55,6 +55,7 @@ pub struct SourceGroup {
     /// Only if it is kept for further targets.
     pub(super) memo: Option<Box<Memo>>,
     newest: OnceLock<Option<NewestSources>>,
+    servers: OnceLock<Box<[[u64; 2]]>>,
     rule_ids: OnceLock<BTreeSet<Str>>,
     by_step: OnceLock<BTreeMap<Str, usize>>,
     trail_steps: OnceLock<BTreeSet<Str>>,
@@ -91,6 +92,16 @@ impl SourceGroup {
             let hash = |source: &Snapshot| BuildHasherDefault::<DefaultHasher>::default().hash_one(&source.uid) as u32;
             let digest = objects().filter(|source| source.created == created).map(hash).fold(0, u32::wrapping_add);
             Some(NewestSources { created, digest })
+        })
+    }
+
+    /// For each other cluster that they are in, the digests of its Secret's name and of its server.
+    pub fn servers(&self) -> &[[u64; 2]] {
+        let digests = |source: &FoundSource| {
+            Some([record::digest(&source.cluster.as_ref()?.to_string()), record::digest(&source.server)])
+        };
+        self.servers.get_or_init(|| {
+            self.chunk_by(|a, b| a.cluster == b.cluster).filter_map(|sources| digests(sources.first()?)).collect()
         })
     }
 

@@ -82,7 +82,11 @@ impl Ledger {
         let (is_current, has_keys) = (sight.unplanned_since.is_none(), sight.with_keys > 0);
         match &sight.unread_sets {
             _ if sight.awaits_new_set => false,
-            _ if sight.is_complete() && self.unsettled.is_empty() => self.causes.seen_through(is_current, has_keys),
+            _ if sight.is_complete() && self.unsettled.is_empty() => {
+                let losses = self.entries.values().flat_map(|entry| &entry.items).map(|item| &item.loss);
+                let has_new_servers = is_current && self.causes.servers.seen_through(losses);
+                self.causes.seen_through(is_current, has_keys) || has_new_servers
+            }
             Some(sets) if is_current => {
                 let behind = sets.iter().chain(self.behind.values()).copied();
                 self.causes.seen_through_but(behind, sets.len() + self.behind.len(), has_keys)

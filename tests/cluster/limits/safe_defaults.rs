@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::support::{Groups, Object, Operator, PlaneOptions, Test, assert_mentions, column, yaml};
+use crate::support::{
+    Groups, Object, Operator, PlaneOptions, Remote, Test, assert_mentions, column, copy_labels, here, through, yaml,
+};
 
 const NO_OPTIONS: &str = "{removalDelay: null}";
 
@@ -120,6 +122,30 @@ fn two_thousand_targets_lose_nothing_whether_or_not_an_operator_runs() {
     t.request("DELETE", &t.named("any").collection, "application/json", &json!(null)).unwrap();
     t.many(0..2000, |_| "{labels: {app: bulk}, spec: {source: s0}}".to_owned());
     lose_nothing(&t, 2000, true);
+}
+
+#[test]
+fn a_source_whose_secret_comes_to_lead_to_another_cluster_takes_no_key_away() {
+    for is_down in [false, true] {
+        let t = Test::shared();
+        let (wrong, right) = (Remote::on(&t.plane, &t, "wrong"), Remote::shared(&t));
+        // It is the older one, so its age gives nothing away.
+        wrong.config_map("{name: source, labels: {tier: gold}}");
+        right.config_map("{name: source, labels: {team: red, tier: gold}}");
+        let target = t.config_map("{name: target}");
+        let mut operator = t.operator();
+        let rule = t.rule(copy_labels(&through("remote", "source"), &[here("target")]));
+        rule.wait_synced();
+        let revisions = target.watch();
+
+        while_down(&mut operator, is_down, || drop(t.kubeconfig_secret("remote", wrong.account.config())));
+
+        let id = rule.wait_hold(1, 0);
+        assert_mentions(rule.ready_message(), &["created again"]);
+        revisions.assert_label_stayed("team");
+        rule.approve(&id);
+        target.wait_labels("{tier: gold}");
+    }
 }
 
 #[test]
