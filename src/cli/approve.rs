@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::{APPROVE, Action, HeldKey, Hold, LossCause, RuleKind, RuleObject},
     cluster::{Api, Error, MERGE_PATCH, Resource},
-    limits::describe_causes,
+    limits::{Coverage, describe_causes},
     preview::{changes::MAX_EXAMPLES, holds::WaitingValues},
 };
 
@@ -72,9 +72,8 @@ impl Approve {
                 return say("Not approved. The hold stays.").map(|()| ExitCode::FAILURE);
             }
             // An answer can take minutes. Approving a hold that has been replaced would silently do nothing, and one
-            // that has grown under the same id would release more than was shown.
-            let is_as_shown =
-                |now: &Hold| now.id == hold.id && now.removals <= hold.removals && now.changes <= hold.changes;
+            // that a target has joined would release more than was shown.
+            let is_as_shown = |now: &Hold| now.id == hold.id && Coverage::of(now).is_within(&Coverage::of(hold));
             if !current_hold(&rule.read().await?).is_ok_and(is_as_shown) {
                 return Err(format!("{}: the hold has changed or ended, so nothing was approved", rule.title));
             }

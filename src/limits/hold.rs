@@ -101,6 +101,14 @@ impl Coverage {
         self.has(target, loss) || (self.targets[loss.kind].unlisted > 0 && self.has_key_and_value(loss))
     }
 
+    /// Whether it has no target that the other lacks.
+    pub fn is_within(&self, other: &Self) -> bool {
+        LossKind::ALL.into_iter().all(|kind| {
+            let (own, other) = (&self.targets[kind], &other.targets[kind]);
+            own.count() <= other.count() && (other.unlisted > 0 || own.listed.is_subset(&other.listed))
+        })
+    }
+
     pub(super) fn lists(&self, target: u32) -> bool {
         LossKind::ALL.into_iter().any(|kind| self.targets[kind].listed.contains(&target))
     }

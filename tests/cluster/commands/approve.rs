@@ -39,20 +39,24 @@ fn it_shows_the_hold_and_approves_only_when_the_answer_is_yes() {
 }
 
 #[test]
-fn it_approves_nothing_if_the_hold_grows_while_it_asks() {
-    let t = Groups::of(&[3, 2]);
+fn it_approves_nothing_if_a_target_joins_the_hold_while_it_asks() {
+    let t = Groups::of(&[3, 1, 1]);
     let _operator = t.operator();
     let rule = t.synced_rule("{limits: {removals: 2}}");
     t.sources[0].label("{team: null}");
-    let id = rule.wait_hold(3, 0);
+    rule.wait_hold(3, 0);
+    t.sources[1].label("{team: null}");
+    let id = rule.wait_hold(4, 0);
     let mut command = t.folder.command(&t.expand("approve csync/$ID"));
     command.arg("--kubeconfig").arg(&t.plane.kubeconfig);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut shown = BufReader::new(child.stdout.take().unwrap()).lines();
-    assert!(shown.any(|line| line.unwrap().contains("3 targets")));
+    assert!(shown.any(|line| line.unwrap().contains("4 targets")));
 
-    t.sources[1].label("{team: null}");
-    assert_eq!(rule.wait_hold(5, 0), id);
+    t.sources[2].label("{team: null}");
+    rule.wait_hold(5, 0);
+    t.sources[1].label(Groups::LABELS);
+    assert_eq!(rule.wait_hold(4, 0), id);
     child.stdin.take().unwrap().write_all(b"y\n").unwrap();
 
     let output = child.wait_with_output().unwrap();
