@@ -133,6 +133,8 @@ fn a_target_that_is_behind_is_no_reason_to_suspect_the_others() {
             check(&Value::Null, &[vec![leave.clone()], steps].concat(), expected);
         }
     }
+    let falls_behind_later = [Unpair(0..1), Edit(0..0), Crash, Hide(SECOND_DOWN), drop(20..21), Crash, Hide(ALL)];
+    check(&Value::Null, &falls_behind_later, GOES);
 }
 
 #[test]
