@@ -182,6 +182,10 @@ pub struct Checked {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub source_servers: Option<ByteString>,
+    /// The same for each kind of target in another cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub target_servers: Option<ByteString>,
     /// How far the other targets are checked, while some lack their source or cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ahead: Option<CheckedAhead>,

@@ -35,7 +35,7 @@ pub(super) struct SetState {
     /// Whether its targets may be planned and written now.
     pub is_active: bool,
     pub waits: Waits,
-    /// Whether it had keys in the rule's name before the inventory had it. `None` until it can be read.
+    /// Whether it may have keys in the rule's name that the status knows nothing of. `None` until it can be read.
     pub has_unchecked_keys: Option<bool>,
     /// When the first pass of this generation began.
     first_pass_at: Option<Instant>,
@@ -129,12 +129,17 @@ impl SetState {
 
     /// It must come before the status that adds the set to the inventory, so that a restart knows of such keys too.
     pub fn look_for_unchecked_keys(&mut self, view: &RuleView, set: &TargetSet, ledger: &mut Ledger) {
-        if self.has_unchecked_keys.is_some() || !set.phase.is_working() {
+        if !set.phase.is_working() {
+            return;
+        }
+        let server = set.targets.server().filter(|_| self.cluster.is_some());
+        let has_moved = server.is_some_and(|server| ledger.meet_server(set.id, self.digest, &server));
+        if self.has_unchecked_keys.is_some() && !has_moved {
             return;
         }
         let is_marked = |target: &Arc<Snapshot>| target.is_marked_by(&view.rule().id.text);
-        let has_unchecked_keys =
-            view.live.inventory.entry_of(&set.location).is_none() && set.targets.objects().within(None).any(is_marked);
+        let is_unlisted = view.live.inventory.entry_of(&set.location).is_none();
+        let has_unchecked_keys = has_moved || (is_unlisted && set.targets.objects().within(None).any(is_marked));
         if has_unchecked_keys {
             ledger.meet_unchecked_keys();
         }

@@ -8,14 +8,14 @@
 use super::{
     digests::{self, Digests, MAX_LISTED, digest},
     mark::{Mark, SourcesUntil},
-    servers::SourceServers,
+    servers::Servers,
     sighting::{Extent, Sighting},
 };
 use crate::{
     api::{Checked, CheckedAhead, LossCause, Reason, RuleObject},
     object::Snapshot,
     plan::{Birth, Loss, NewestSources, SourceGroup},
-    rule::LossKind,
+    rule::{LossKind, Rule},
 };
 
 /// What is remembered of one target from plan to plan.
@@ -56,7 +56,9 @@ pub(super) struct Causes {
     last_seen: Option<NewestSources>,
     /// For a status that has no checked sources yet: an operator was at work on the rule then.
     reported_at: Option<SourcesUntil>,
-    pub servers: SourceServers,
+    pub servers: Servers,
+    /// Each target has its sources in its own cluster, so they cannot move without it.
+    is_within_clusters: bool,
 }
 
 impl Causes {
@@ -94,7 +96,8 @@ impl Causes {
             behind_count: 0,
             last_seen: None,
             reported_at: SourcesUntil::read(status.ready().map(|ready| &ready.last_transition_time), None),
-            servers: SourceServers::read(checked.and_then(|it| it.source_servers.as_ref())),
+            servers: Servers::read(checked),
+            is_within_clusters: false,
         }
     }
 
@@ -107,9 +110,11 @@ impl Causes {
         if self.behind.is_empty() || !sighting.uid.is_none_or(is_behind) { &self.ahead } else { &self.of_all }
     }
 
-    pub fn spec_revised(&mut self, spec_digest: u64) {
-        if spec_digest != self.spec_digest {
-            self.spec_digest = spec_digest;
+    pub fn rule_revised(&mut self, rule: &Rule) {
+        let fleet = rule.source.as_ref().map(|source| &source.fleet).filter(|fleet| fleet.is_some());
+        self.is_within_clusters = rule.targets.iter().all(|targets| Some(&targets.fleet) == fleet);
+        if rule.spec_digest != self.spec_digest {
+            self.spec_digest = rule.spec_digest;
             self.edited();
         }
     }
@@ -142,7 +147,7 @@ impl Causes {
     /// The cause of each of the sighting's losses, if that is new. `known` is brought up to date.
     pub fn attribute(&mut self, sighting: &Sighting, known: &mut Acquaintance) -> Vec<LossCause> {
         known.is_newcomer |= known.is_new() && !sighting.is_in_first_pass;
-        let has_moved = sighting.sources.is_some_and(|sources| self.servers.see(sources));
+        let has_moved = !self.is_within_clusters && sighting.sources.is_some_and(|it| self.servers.meet_sources(it));
         let mark = self.mark_of(sighting);
         // A target that arrives after an edit has had no part in it.
         let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { mark.edits } else { self.edits });
@@ -246,14 +251,16 @@ impl Causes {
             newest_sources: mark.sources.as_ref().and_then(SourcesUntil::newest),
             except: None,
         });
-        Checked {
+        let mut checked = Checked {
             ahead: (ahead != of_all)
                 .then(|| CheckedAhead { except: digests::store(&self.behind, MAX_LISTED), ..ahead }),
             spec: of_all.spec,
             sources_until: of_all.sources_until,
             newest_sources: of_all.newest_sources,
-            source_servers: self.servers.store(),
-        }
+            ..Checked::default()
+        };
+        self.servers.store(&mut checked);
+        checked
     }
 }
 

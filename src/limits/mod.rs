@@ -8,7 +8,7 @@
 //! | `decide` | Do these losses pass the limit? |
 //! | `cause` | Is a removal due to an edit, or to a source that was created again? |
 //! | `mark` | How far have some targets been checked for those two? |
-//! | `servers` | Has the Secret of a source come to lead to another server? |
+//! | `servers` | Has a Secret come to lead to another server? |
 //! | `entry` | Where does each loss of one target stand? |
 //! | `window` | Which targets have had a loss in the last ten minutes? |
 //! | `hold` | Which targets, keys and values does a hold, or its approval, cover? |

@@ -1,55 +1,91 @@
-//! Tells when the Secret of a source has come to lead to another server.
-//!
-//! A key's trail names the server of its source. So to the planner, a namesake on another server is just another
-//! source, and its age says nothing.
+//! Tells when a Secret has come to lead to another server, also if that happened while no operator ran.
 
-use k8s_openapi::ByteString;
+use std::collections::BTreeMap;
 
-use super::digests::{self, Digests, Pairs, shorten};
+use super::digests::{self, Digests, Pairs, digest, shorten};
 use crate::{
-    api::LossCause,
+    api::{Checked, LossCause},
+    cache::TargetSetId,
     plan::{Loss, SourceGroup},
 };
 
-/// The digest of one server for that of each Secret.
-pub(super) struct SourceServers {
-    /// As of the last complete view, and as of the last plan.
-    checked: Pairs,
-    seen: Pairs,
+#[derive(Default)]
+pub(super) struct Servers {
+    /// By Secret, the server of its sources at the last complete view. Once it has led to another, both.
+    of_sources: Pairs,
+    /// The same, as of the last plan.
+    last_of_sources: BTreeMap<u32, u32>,
+    /// By the digest of a set, the server of its targets.
+    of_targets: Pairs,
+    /// The digests of those sets that are still there.
+    sets: BTreeMap<TargetSetId, u32>,
+    is_changed: bool,
 }
 
-impl SourceServers {
-    pub fn read(stored: Option<&ByteString>) -> Self {
-        let checked = digests::read_pairs(stored);
-        Self { seen: checked.clone(), checked }
+impl Servers {
+    pub fn read(stored: Option<&Checked>) -> Self {
+        Self {
+            of_sources: digests::read_pairs(stored.and_then(|it| it.source_servers.as_ref())),
+            of_targets: digests::read_pairs(stored.and_then(|it| it.target_servers.as_ref())),
+            ..Self::default()
+        }
     }
 
-    pub fn store(&self) -> Option<ByteString> {
-        digests::store_pairs(&self.checked)
+    pub fn store(&self, checked: &mut Checked) {
+        checked.source_servers = digests::store_pairs(&self.of_sources);
+        checked.target_servers = digests::store_pairs(&self.of_targets);
     }
 
-    /// Returns whether one of the sources is on another server than was checked.
-    pub fn see(&mut self, sources: &SourceGroup) -> bool {
+    /// Whether there is anything new to store since the last call.
+    pub fn take_is_changed(&mut self) -> bool {
+        std::mem::take(&mut self.is_changed)
+    }
+
+    /// Returns whether the Secret of one of the sources has moved since the last complete view.
+    ///
+    /// A key's trail names the server of its source. So to the planner, a namesake on another server is just another
+    /// source, and its age says nothing.
+    pub fn meet_sources(&mut self, sources: &SourceGroup) -> bool {
         let mut has_moved = false;
         for &[secret, server] in sources.servers() {
             let (secret, server) = (shorten(secret), shorten(server));
-            has_moved |= !self.checked.entry(secret).or_insert_with(|| [server].into()).contains(&server);
-            let seen = self.seen.entry(secret).or_default();
-            if !seen.contains(&server) {
-                *seen = Digests::from([server]);
+            self.last_of_sources.insert(secret, server);
+            let servers = self.of_sources.entry(secret).or_default();
+            if servers.len() < 2 {
+                self.is_changed |= servers.insert(server);
             }
+            has_moved |= servers.len() > 1;
         }
         has_moved
     }
 
-    /// Every target has been planned with all that is known of the sources, and has these `losses` to come. Returns
-    /// whether that changes the status.
-    pub fn seen_through<'a>(&mut self, mut losses: impl Iterator<Item = &'a Loss>) -> bool {
-        let is_due_to_move = |loss: &Loss| loss.cause == LossCause::SourceRecreated && loss.source.is_none();
-        if self.checked == self.seen || losses.any(is_due_to_move) {
-            return false;
+    /// Returns whether the set was on another server before.
+    pub fn meet_targets(&mut self, id: TargetSetId, set: u32, server: &str) -> bool {
+        self.sets.insert(id, set);
+        let server = Digests::from([digest(server)]);
+        let earlier = self.of_targets.insert(set, server.clone());
+        self.is_changed |= earlier.as_ref() != Some(&server);
+        earlier.is_some_and(|earlier| earlier != server)
+    }
+
+    pub fn forget(&mut self, set: TargetSetId) {
+        self.sets.remove(&set);
+    }
+
+    /// Every target has been planned with all that is known of the sources, and has these `losses` to come.
+    pub fn seen_through<'a>(&mut self, mut losses: impl Iterator<Item = &'a Loss>) {
+        if self.of_targets.len() > self.sets.len() {
+            let sets: Digests = self.sets.values().copied().collect();
+            self.of_targets.retain(|set, _| sets.contains(set));
+            self.is_changed = true;
         }
-        self.checked.clone_from(&self.seen);
-        true
+        let is_due_to_move = |loss: &Loss| loss.cause == LossCause::SourceRecreated && loss.source.is_none();
+        if self.of_sources.values().all(|servers| servers.len() < 2) || losses.any(is_due_to_move) {
+            return;
+        }
+        for (secret, server) in &self.last_of_sources {
+            let earlier = self.of_sources.insert(*secret, Digests::from([*server]));
+            self.is_changed |= earlier.is_some_and(|servers| servers.len() > 1);
+        }
     }
 }

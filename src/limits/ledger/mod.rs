@@ -126,7 +126,7 @@ impl Ledger {
             (true, DeletionPolicy::Orphan) => Limits::NONE,
         };
         self.is_forecast = rule.dry_run;
-        self.causes.spec_revised(rule.spec_digest);
+        self.causes.rule_revised(rule);
         self.is_dirty = true;
 
         let generation = object.metadata.generation.unwrap_or_default();
@@ -183,9 +183,14 @@ impl Ledger {
     }
 
     /// A set that the inventory lacks has keys in the rule's name: an earlier rule of that name has left them, or their
-    /// cluster has been out of the fleet. Nothing says under which spec they were written, so they count as edited.
+    /// cluster has been out of reach of its Secret. Nothing says under which spec they were written, so they count as edited.
     pub fn meet_unchecked_keys(&mut self) {
         self.causes.uncheck();
+    }
+
+    /// A set in another cluster can be read. Returns whether its Secret led to another server before.
+    pub fn meet_server(&mut self, id: TargetSetId, set: u32, server: &str) -> bool {
+        self.causes.servers.meet_targets(id, set, server)
     }
 
     /// The rule no longer has this set. A hold keeps its targets until a complete view shows that they are gone.
@@ -194,6 +199,7 @@ impl Ledger {
             self.bytes = self.bytes.saturating_sub(entry.bytes());
             entry.items.iter().for_each(|item| self.causes.reopen(&item.loss));
         }
+        self.causes.servers.forget(set);
         self.unsettled.retain(|(of, _)| *of != set);
         self.behind.retain(|(of, _), _| *of != set);
         self.unclear.retain(|(of, _), _| *of != set);

@@ -75,7 +75,8 @@ impl Ledger {
         }
         let base = Some(earlier.max(sight.with_keys));
         let has_new_base = std::mem::replace(&mut self.base, base) != base;
-        self.check_further(sight) || has_new_base
+        let is_checked_further = self.check_further(sight);
+        self.causes.servers.take_is_changed() || is_checked_further || has_new_base
     }
 
     fn check_further(&mut self, sight: &Sight) -> bool {
@@ -84,8 +85,10 @@ impl Ledger {
             _ if sight.awaits_new_set => false,
             _ if sight.is_complete() && self.unsettled.is_empty() => {
                 let losses = self.entries.values().flat_map(|entry| &entry.items).map(|item| &item.loss);
-                let has_new_servers = is_current && self.causes.servers.seen_through(losses);
-                self.causes.seen_through(is_current, has_keys) || has_new_servers
+                if is_current {
+                    self.causes.servers.seen_through(losses);
+                }
+                self.causes.seen_through(is_current, has_keys)
             }
             Some(sets) if is_current => {
                 let behind = sets.iter().chain(self.behind.values()).copied();

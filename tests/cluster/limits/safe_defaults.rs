@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     Groups, Object, Operator, PlaneOptions, Remote, Test, assert_mentions, column, copy_labels, here, through, yaml,
@@ -146,6 +146,60 @@ fn a_source_whose_secret_comes_to_lead_to_another_cluster_takes_no_key_away() {
         rule.approve(&id);
         target.wait_labels("{tier: gold}");
     }
+}
+
+#[test]
+fn a_source_whose_secret_leads_back_takes_no_key_away_while_another_target_lacks_its_source() {
+    let t = Test::shared();
+    let (second, first) = (Remote::on(&t.plane, &t, "second"), Remote::shared(&t));
+    let source = first.config_map("{name: source, labels: {team: red, tier: gold}}");
+    first.config_map("{name: other, labels: {team: red}}");
+    second.config_map("{name: source, labels: {team: red, tier: silver}}");
+    let target = t.config_map("{name: target, labels: {from: source}}");
+    t.config_map("{name: orphan, labels: {from: other}}");
+    let _operator = t.operator();
+    let rule = t.rule(
+        "{source: {apiVersion: v1, kind: ConfigMap, namespace: $ID, kubeConfig: {secretRef: {name: remote}}},
+          targets: [{apiVersion: v1, kind: ConfigMap, namespace: $ID, selector: {matchExpressions: [{key: from, operator: Exists}]}}],
+          match: {by: Fields, fields: [{source: metadata.name, target: metadata.labels.from}]},
+          labels: {include: [team, tier]}, removalDelay: 0s}",
+    );
+    rule.wait_synced();
+    t.kubeconfig_secret("remote", second.account.config());
+    target.wait_labels("{from: source, team: red, tier: silver}");
+    rule.wait_reason("SourceMissing");
+
+    source.label("{team: null}");
+    t.kubeconfig_secret("remote", first.account.config());
+
+    rule.wait_hold(1, 0);
+    target.wait_labels("{from: source, team: red, tier: gold}");
+}
+
+#[test]
+fn a_cluster_that_its_secret_leads_back_to_loses_no_key_to_what_happened_meanwhile() {
+    let t = Test::shared();
+    let (second, first) = (Remote::on(&t.plane, &t, "second"), Remote::shared(&t));
+    let source = t.config_map("{name: source, labels: {team: red}}");
+    let target = first.config_map("{name: target}");
+    let mut operator = t.operator();
+    let rule = t.rule(copy_labels(&here("source"), &[through("remote", "target")]));
+    rule.wait_synced();
+    let checked = |rule: &Value| rule["status"]["checked"]["newestSources"].clone();
+    let earlier = checked(&rule.wait("a checked source", |rule| checked(rule).is_string()));
+    let revisions = target.watch();
+
+    while_down(&mut operator, true, || {
+        second.config_map("{name: target}");
+        t.kubeconfig_secret("remote", second.account.config());
+        source.delete();
+        t.config_map("{name: source, labels: {tier: gold}}");
+    });
+    rule.wait("a check of the new source", |rule| checked(rule) != earlier);
+    while_down(&mut operator, true, || drop(t.kubeconfig_secret("remote", first.account.config())));
+
+    rule.wait_hold(1, 0);
+    revisions.assert_label_stayed("team");
 }
 
 #[test]

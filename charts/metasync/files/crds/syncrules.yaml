@@ -1221,6 +1221,9 @@ spec:
                   spec:
                     description: A digest of the source, targets and mappings. Absent while their last edit may still remove a key.
                     type: string
+                  targetServers:
+                    description: The same for each kind of target in another cluster.
+                    type: string
                 type: object
               clusters:
                 description: The clusters that the rule's secretSelectors select.
