@@ -157,10 +157,11 @@ BREAKAGES = [
         "hold-out-of-sight",
         rf"{PASSED_LIMIT}|more targets lost their key than the limit allows",
         [
+            Substitution("src/limits/ledger/holding.rs", "sight::Sight}", "Reach, sight::Sight}"),
             Substitution(
                 "src/limits/ledger/holding.rs",
                 "State::Approved => false,",
-                "State::Approved => false, State::Undecided(_) if BROKEN && self.reach < super::Reach::Complete => false,",
+                "State::Approved => false, State::Undecided(_) if BROKEN && self.reach < Reach::Complete => false,",
             ),
             Substitution(
                 "src/limits/ledger/settle.rs",
