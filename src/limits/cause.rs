@@ -49,8 +49,6 @@ pub(super) struct Causes {
     /// Of all but the targets and sets that are `behind`, by their digests.
     ahead: Mark,
     behind: Digests,
-    /// How many were behind at the last look. Only another number is worth comparing them again.
-    behind_count: usize,
     /// As of the last plan.
     seen_sources: Option<SourcesUntil>,
     last_seen: Option<NewestSources>,
@@ -93,7 +91,6 @@ impl Causes {
             of_all,
             ahead,
             behind: digests::read(stored_ahead.and_then(|it| it.except.as_ref())),
-            behind_count: 0,
             last_seen: None,
             reported_at: SourcesUntil::read(status.ready().map(|ready| &ready.last_transition_time), None),
             servers: Servers::read(checked),
@@ -218,21 +215,11 @@ impl Causes {
     /// The same for all but `count` targets and sets, and with no event unplanned.
     pub fn seen_through_but(&mut self, behind: impl Iterator<Item = u32>, count: usize, has_keys: bool) -> bool {
         let ahead = self.advanced(&self.ahead, true, has_keys);
-        let earlier_count = std::mem::replace(&mut self.behind_count, count);
-        if ahead == self.of_all || count > MAX_LISTED {
-            return false;
-        }
-        if ahead != self.ahead {
+        // Under one mark, any list that was once true stays so. The shorter one is kept.
+        let is_news = ahead != self.of_all && count <= MAX_LISTED && (ahead != self.ahead || count < self.behind.len());
+        if is_news {
             (self.ahead, self.behind) = (ahead, behind.collect());
-            return true;
         }
-        if count == earlier_count {
-            return false;
-        }
-        // One that falls behind only now has reached this mark before.
-        let still_behind: Digests = behind.filter(|it| self.behind.contains(it)).collect();
-        let is_news = still_behind != self.behind;
-        self.behind = still_behind;
         is_news
     }
 

@@ -135,6 +135,8 @@ fn a_target_that_is_behind_is_no_reason_to_suspect_the_others() {
     }
     let falls_behind_later = [Unpair(0..1), Edit(0..0), Crash, Hide(SECOND_DOWN), drop(20..21), Crash, Hide(ALL)];
     check(&Value::Null, &falls_behind_later, GOES);
+    let with_its_set = [Unpair(20..21), Edit(20..21), Crash, Hide(SECOND_DOWN), Unpair(0..0), Crash, Hide(ALL)];
+    check(&Value::Null, &with_its_set, IS_HELD);
 }
 
 #[test]
