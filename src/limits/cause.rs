@@ -170,7 +170,9 @@ impl Causes {
 
         known.has_whole_plan |= sighting.extent == Extent::Whole;
         if sighting.is_final() {
-            known.edits = Some(self.edits);
+            if !sighting.has_stale_trail {
+                known.edits = Some(self.edits);
+            }
             if sources.is_some() && sources != known.sources {
                 known.sources = sources;
                 self.see_sources(sighting);

@@ -33,6 +33,9 @@ pub struct Sighting<'a> {
     pub left_to_others: &'a [(Str, Str)],
     /// A write whose answer was lost may have followed the revision that was planned.
     pub may_have_unseen_write: bool,
+    /// Until the record names a key's present source, nothing would show that source to be created again. So the edit
+    /// that has led to it stays open.
+    pub has_stale_trail: bool,
     /// It comes from the pass over all targets that follows a start or an edit.
     pub is_in_first_pass: bool,
 }
@@ -63,6 +66,7 @@ impl<'a> Sighting<'a> {
             extent: Extent::Whole,
             left_to_others: &[],
             may_have_unseen_write: false,
+            has_stale_trail: false,
             is_in_first_pass,
         };
         match evaluation {
@@ -80,6 +84,7 @@ impl<'a> Sighting<'a> {
                     _ => Extent::Whole,
                 },
                 left_to_others: &planned.plan.left_to_others,
+                has_stale_trail: planned.plan.has_stale_trail,
                 ..nothing
             },
         }

@@ -27,6 +27,8 @@ pub struct Plan {
     pub wake_at: Option<Instant>,
     /// The target may carry keys that only an earlier version of the rule wrote.
     pub needs_history: bool,
+    /// The record names another source for a key than the one that gives it now.
+    pub has_stale_trail: bool,
     /// Another rule has left its mark on the target or the source, so a change to that rule may change this plan.
     pub has_rivals: bool,
     /// It keeps keys without a source, and that is to be reported.

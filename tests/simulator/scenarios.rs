@@ -348,6 +348,41 @@ fn an_edit_is_held_in_a_cluster_that_was_out_of_the_fleet_at_the_time() {
 }
 
 #[test]
+fn a_source_that_an_edit_has_named_is_created_again_before_any_record_names_it() {
+    for restarts in [false, true] {
+        scenario("new source before its record", async |run| {
+            let copying = |source: &str| {
+                let mut spec = json!({
+                    "source": selection(Kind::Source),
+                    "targets": [selection(Kind::Widget)],
+                    "labels": {"include": ["k*"]},
+                    "removalDelay": "0s",
+                });
+                spec["source"]["name"] = json!(source);
+                Edit::Rule(rule(), spec)
+            };
+            for name in ["first", "second"] {
+                run.create(Id::new(Kind::Source, name), &[("k", "x")]).await;
+            }
+            run.create_widgets(1).await;
+            run.perform(&copying("first")).await;
+            run.settle().await?;
+
+            run.world.lock().armed.extend([(Traffic::Writes(Kind::Widget.plural()), Mishap::Throttle); 30]);
+            run.perform(&copying("second")).await;
+            run.pass(5 * SECOND).await?;
+            if restarts {
+                run.replicas.kill_all();
+            }
+            run.create(Id::new(Kind::Source, "second"), &[]).await;
+            run.pass(120 * SECOND).await?;
+            ensure(run.with_key(Kind::Widget, 1) == 1 && run.hold().is_some(), "a key went without approval")?;
+            run.settle().await
+        });
+    }
+}
+
+#[test]
 fn a_new_rule_that_cannot_read_at_first_takes_no_key_of_its_namesake() {
     scenario("blind namesake", async |run| {
         run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;

@@ -234,6 +234,7 @@ impl Run {
                 created: arrived.unwrap_or_default(),
                 left_to_others: &shared.iter().map(|loss| (loss.path.clone(), loss.key.clone())).collect::<Vec<_>>(),
                 may_have_unseen_write: false,
+                has_stale_trail: false,
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
                 losses: &losses,

@@ -76,12 +76,15 @@ impl Row<'_> {
                 let origin_uid = self.origin_uid(&value, &origin, &trail, plan);
                 let decide = if origin == Origin::Default { Self::fall_back } else { Self::pursue };
                 decision.wanted = Some((value.clone(), origin));
+                let recorded = self.claimants.recorded.and_then(|it| it.via.last());
+                let has_other_source = recorded.zip(trail.last()).is_some_and(|(recorded, now)| recorded != now);
                 decide(
                     self,
                     OwnedValue { value, trail, origin_uid, offered: false, found, is_unmanaged: false },
                     &mut decision,
                     plan,
                 );
+                plan.has_stale_trail |= has_other_source && decision.owned_after.is_some();
             }
             Want::Invalid(why) => self.keep(Verdict::Invalid(why), &mut decision, plan),
             Want::Ambiguous => self.keep(Verdict::Ambiguous, &mut decision, plan),
