@@ -25,13 +25,25 @@ pub struct Acquaintance {
     edits: Option<u16>,
     sources: Option<NewestSources>,
     has_whole_plan: bool,
-    /// It was first seen after the first pass.
-    is_newcomer: bool,
+    /// The most keys that its last plan gave reason to expect.
+    keys: Option<u8>,
+    /// It was first seen after the first pass, or has got keys that no plan gave it. Admission or a restore does that.
+    has_unseen_keys: bool,
 }
 
 impl Acquaintance {
     pub fn is_new(self) -> bool {
         self.edits.is_none()
+    }
+
+    fn count_keys(&mut self, sighting: &Sighting) {
+        self.has_unseen_keys |= self.is_new() && !sighting.is_in_first_pass;
+        let Some(owned) = sighting.owned else { return };
+        let [before, after] = [owned.before, owned.after].map(|count| u8::try_from(count).unwrap_or(u8::MAX));
+        self.has_unseen_keys |= self.keys.is_some_and(|expected| before > expected);
+        // A write whose answer was lost may yet bring the keys of an earlier plan.
+        let earlier = self.keys.filter(|_| sighting.may_have_unseen_write).unwrap_or_default();
+        self.keys = Some(before.max(after).max(earlier));
     }
 
     /// Whether no plan of this process has shown all of its losses yet.
@@ -143,20 +155,22 @@ impl Causes {
 
     /// The cause of each of the sighting's losses, if that is new. `known` is brought up to date.
     pub fn attribute(&mut self, sighting: &Sighting, known: &mut Acquaintance) -> Vec<LossCause> {
-        known.is_newcomer |= known.is_new() && !sighting.is_in_first_pass;
+        known.count_keys(sighting);
         let has_moved = !self.is_within_clusters && sighting.sources.is_some_and(|it| self.servers.meet_sources(it));
         let mark = self.mark_of(sighting);
         // A target that arrives after an edit has had no part in it.
         let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { mark.edits } else { self.edits });
         let sources = sighting.sources.and_then(SourceGroup::newest);
         let is_new = |source: &Birth| {
+            // Those keys may be from an earlier source, since the target's watch may lag behind that of the sources.
+            if known.has_unseen_keys && source.created >= sighting.created {
+                return true;
+            }
             if let Some((before, now)) = known.sources.zip(sources) {
                 return before != now && source.created >= before.created.min(now.created);
             }
-            // Admission or a restore has given it its keys, and its watch may lag behind that of the sources.
-            let has_keys_of_earlier_source = known.is_newcomer && source.created >= sighting.created;
             let until = mark.sources.as_ref().or(self.reported_at.as_ref());
-            has_keys_of_earlier_source || until.is_none_or(|until| !until.has(source.created, &source.uid))
+            until.is_none_or(|until| !until.has(source.created, &source.uid))
         };
         let is_recreated =
             |loss: &Loss| loss.source.as_ref().map_or(has_moved && loss.kind == LossKind::Removal, is_new);
@@ -170,9 +184,10 @@ impl Causes {
 
         known.has_whole_plan |= sighting.extent == Extent::Whole;
         if sighting.is_final() {
-            if !sighting.has_stale_trail {
+            if !sighting.has_stale_trail() {
                 known.edits = Some(self.edits);
             }
+            known.has_unseen_keys &= sources.is_none();
             if sources.is_some() && sources != known.sources {
                 known.sources = sources;
                 self.see_sources(sighting);

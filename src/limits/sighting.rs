@@ -4,7 +4,7 @@ use super::digests::digest;
 use crate::{
     cache::TargetSetId,
     object::{ObjectKey, Snapshot, Str},
-    plan::{Loss, SourceGroup},
+    plan::{Loss, Plan, SourceGroup},
     rule::Location,
     view::{Evaluation, Paired},
 };
@@ -26,18 +26,36 @@ pub struct Sighting<'a> {
     pub is_left: bool,
     /// When the target was created, as [`Snapshot::created`] has it.
     pub created: u32,
+    /// `None` if no plan could be made.
+    pub owned: Option<OwnedKeys>,
     pub losses: &'a [Loss],
     pub sources: Option<&'a SourceGroup>,
     pub extent: Extent,
-    /// As [`Plan::left_to_others`](crate::plan::Plan::left_to_others) has them.
+    /// As [`Plan::left_to_others`] has them.
     pub left_to_others: &'a [(Str, Str)],
     /// A write whose answer was lost may have followed the revision that was planned.
     pub may_have_unseen_write: bool,
-    /// Until the record names a key's present source, nothing would show that source to be created again. So the edit
-    /// that has led to it stays open.
-    pub has_stale_trail: bool,
     /// It comes from the pass over all targets that follows a start or an edit.
     pub is_in_first_pass: bool,
+}
+
+/// The keys that the rule owns on the target.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OwnedKeys {
+    /// How many, before the plan's write and after it.
+    pub before: usize,
+    pub after: usize,
+    pub has_stale_trail: bool,
+}
+
+impl OwnedKeys {
+    fn of(Plan { decisions, has_stale_trail, .. }: &Plan) -> Self {
+        Self {
+            has_stale_trail: *has_stale_trail,
+            before: decisions.iter().filter(|it| it.is_owned()).count(),
+            after: decisions.iter().filter(|it| it.owned_after.is_some()).count(),
+        }
+    }
 }
 
 /// How much a plan shows of what the rule would do to the target.
@@ -61,19 +79,20 @@ impl<'a> Sighting<'a> {
             uid,
             is_left: false,
             created: target.map_or(u32::MAX, |target| target.created),
+            owned: Some(OwnedKeys::default()),
             losses: &[],
             sources: None,
             extent: Extent::Whole,
             left_to_others: &[],
             may_have_unseen_write: false,
-            has_stale_trail: false,
             is_in_first_pass,
         };
         match evaluation {
             Evaluation::Nothing => nothing,
-            Evaluation::LeftToAnother => Self { uid: None, is_left: true, ..nothing },
-            Evaluation::Undecided => Self { extent: Extent::Partial, ..nothing },
+            Evaluation::LeftToAnother => Self { uid: None, is_left: true, owned: None, ..nothing },
+            Evaluation::Undecided => Self { extent: Extent::Partial, owned: None, ..nothing },
             Evaluation::Planned(planned) => Self {
+                owned: Some(OwnedKeys::of(&planned.plan)),
                 losses: &planned.plan.losses,
                 sources: Some(&planned.sources),
                 extent: match planned.pairing {
@@ -84,7 +103,6 @@ impl<'a> Sighting<'a> {
                     _ => Extent::Whole,
                 },
                 left_to_others: &planned.plan.left_to_others,
-                has_stale_trail: planned.plan.has_stale_trail,
                 ..nothing
             },
         }
@@ -93,6 +111,12 @@ impl<'a> Sighting<'a> {
     /// Whether the target counts as checked against the rule and its sources as they are.
     pub(super) fn is_final(&self) -> bool {
         matches!(self.extent, Extent::Whole | Extent::WithoutSource { is_reported: false }) && !self.may_lose_more()
+    }
+
+    /// Until the record names a key's present source, nothing would show that source to be created again. So the edit
+    /// that has led to it stays open.
+    pub(super) fn has_stale_trail(&self) -> bool {
+        self.owned.is_some_and(|owned| owned.has_stale_trail)
     }
 
     /// Whether what has happened to the target may still turn out to cost it a key.

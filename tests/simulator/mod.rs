@@ -67,6 +67,7 @@ seeds! {
     586 => a_write_whose_answer_was_lost_leaves_no_key_behind_after_an_edit,
     1235 => a_key_that_admission_took_over_can_be_overridden,
     2_000_018 => a_target_that_is_seen_late_loses_no_key_to_a_new_source,
+    2_000_187 => a_key_that_is_seen_late_is_not_lost_to_a_new_source,
     2_000_202 => a_target_stays_behind_while_its_cluster_cannot_be_read,
     2_000_365 => a_late_write_of_a_former_leader_is_not_undone,
     2_000_602 => an_offer_outlasts_a_reset_of_the_heirs_list,

@@ -220,12 +220,12 @@ impl Ledger {
     pub fn enter(&mut self, at: &TargetRef, sighting: &Sighting, known: &mut Acquaintance, now: Instant) -> Clearance {
         let is_from_before = known.is_unplanned();
         let causes = self.causes.attribute(sighting, known);
-        if sighting.may_lose_more() || sighting.has_stale_trail {
+        if sighting.may_lose_more() || sighting.has_stale_trail() {
             self.unsettled.insert(at.clone());
         } else {
             self.unsettled.remove(at);
         }
-        match sighting.uid.filter(|_| !sighting.is_final() || sighting.has_stale_trail) {
+        match sighting.uid.filter(|_| !sighting.is_final() || sighting.has_stale_trail()) {
             Some(uid) => self.behind.insert(at.clone(), digest(uid)),
             None => self.behind.remove(at),
         };

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{
     Run,
     Step::{
-        self, Approve, Arrive, Change, Crash, Drop, DropAndChange, DropLater, Edit, Hide, Recreate, SetLimits, Share,
-        Suspend, Undo, Unpair, Wait, Write,
+        self, Approve, Arrive, Change, Crash, Drop, DropAndChange, DropLater, Edit, Gain, Hide, Recreate, SetLimits,
+        Share, Suspend, Undo, Unpair, Wait, Write,
     },
 };
 use crate::api::{Hold, Status};
@@ -108,6 +108,8 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Edit(0..1), Share(0..1), Undo(0..1), Share(0..0)], ([0, 0], None, 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), drop(0..1)], ([0, 0], None, 1)),
         (vec![Recreate(0..1, true), Arrive(0, 1)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(0..1, true), Gain(0)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(0..1, true), Gain(0), Undo(0..1), drop(0..1)], ([1, 0], None, 1)),
         (vec![Recreate(0..1, true), Arrive(0, 99)], ([1, 0], None, 0)),
     ];
     for (steps, expected) in cases {

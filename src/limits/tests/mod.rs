@@ -11,7 +11,9 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::TargetRef};
+use super::{
+    Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::OwnedKeys, sighting::TargetRef,
+};
 use crate::{
     api::{Hold, LossCause, RuleObject, Status},
     cache::TargetSetId,
@@ -39,6 +41,8 @@ enum Step {
     Recreate(Range<u8>, bool),
     /// This target was created at that time, and is first seen now, with a key that its source lacks.
     Arrive(u8, u32),
+    /// This target is seen with a key that no plan gave it, and that its source lacks.
+    Gain(u8),
     Undo(Range<u8>),
     /// An edit of the rule that changes only its limits.
     SetLimits(Value),
@@ -66,6 +70,7 @@ struct Target {
     source: Snapshot,
     /// When it was created, if it has come since the first pass.
     arrived: Option<u32>,
+    keys: usize,
 }
 
 struct Process {
@@ -110,7 +115,7 @@ impl Run {
             approval: None,
             stored: Status::default(),
             targets: (0..TARGETS)
-                .map(|_| Target { losses: BTreeMap::new(), source: source(1), arrived: None })
+                .map(|_| Target { losses: BTreeMap::new(), source: source(1), arrived: None, keys: 1 })
                 .collect(),
             hidden: [false; 3],
             unpaired: 0..0,
@@ -193,6 +198,10 @@ impl Run {
                 self.process.as_mut().unwrap().known.remove(&number);
                 self.lose(number..number + 1, "arrived", None, true);
             }
+            Step::Gain(number) => {
+                self.targets[usize::from(number)].keys += 1;
+                self.lose(number..number + 1, "gained", None, true);
+            }
             Step::Undo(targets) => targets.for_each(|number| self.targets[usize::from(number)].losses.clear()),
             Step::SetLimits(limits) => (self.spec["limits"], self.generation) = (limits, self.generation + 1),
             Step::Approve => self.approval = self.waiting_hold().map(|hold| hold.id.clone()).or(self.approval.take()),
@@ -226,15 +235,15 @@ impl Run {
             let kind = crate::object::GroupKind::new("v1", "ConfigMap");
             let source = crate::plan::FoundSource { object, kind, cluster: None, secret: None, server: "".into() };
             let sources = crate::plan::SourceGroup::new(vec![source]);
-            let arrived = self.targets[usize::from(number)].arrived;
+            let Target { arrived, keys, .. } = self.targets[usize::from(number)];
             let losses = of_target(number).filter(|_| !is_unpaired).map(|subject| self.loss(subject));
             let (shared, losses): (Vec<_>, Vec<_>) = losses.partition(|_| self.shared.contains(&number));
             let sighting = Sighting {
                 set: (number / PER_SET).into(),
                 created: arrived.unwrap_or_default(),
+                owned: Some(OwnedKeys { before: keys, after: keys, has_stale_trail: false }),
                 left_to_others: &shared.iter().map(|loss| (loss.path.clone(), loss.key.clone())).collect::<Vec<_>>(),
                 may_have_unseen_write: false,
-                has_stale_trail: false,
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
                 losses: &losses,
