@@ -9,7 +9,7 @@ use super::{
     digests::{self, Digests, MAX_LISTED, digest},
     mark::{Mark, SourcesUntil},
     servers::Servers,
-    sighting::{Extent, Sighting},
+    sighting::{Extent, FirstPass, Sighting},
 };
 use crate::{
     api::{Checked, CheckedAhead, LossCause, Reason, RuleObject},
@@ -27,7 +27,7 @@ pub struct Acquaintance {
     has_whole_plan: bool,
     /// The most keys that its last plan gave reason to expect.
     keys: Option<u8>,
-    /// It was first seen after the first pass, or has got keys that no plan gave it. Admission or a restore does that.
+    /// It was first seen after the pass at the start, or has got keys that no plan gave it. Admission or a restore does that.
     has_unseen_keys: bool,
 }
 
@@ -37,7 +37,7 @@ impl Acquaintance {
     }
 
     fn count_keys(&mut self, sighting: &Sighting) {
-        self.has_unseen_keys |= self.is_new() && !sighting.is_in_first_pass;
+        self.has_unseen_keys |= self.is_new() && sighting.first_pass != Some(FirstPass::AfterStart);
         let Some(owned) = sighting.owned else { return };
         let [before, after] = [owned.before, owned.after].map(|count| u8::try_from(count).unwrap_or(u8::MAX));
         self.has_unseen_keys |= self.keys.is_some_and(|expected| before > expected);
@@ -159,7 +159,7 @@ impl Causes {
         let has_moved = !self.is_within_clusters && sighting.sources.is_some_and(|it| self.servers.meet_sources(it));
         let mark = self.mark_of(sighting);
         // A target that arrives after an edit has had no part in it.
-        let edits = *known.edits.get_or_insert(if sighting.is_in_first_pass { mark.edits } else { self.edits });
+        let edits = *known.edits.get_or_insert(if sighting.first_pass.is_some() { mark.edits } else { self.edits });
         let sources = sighting.sources.and_then(SourceGroup::newest);
         let is_new = |source: &Birth| {
             // Those keys may be from an earlier source, since the target's watch may lag behind that of the sources.

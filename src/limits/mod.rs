@@ -36,5 +36,5 @@ pub use cause::Acquaintance;
 pub use hold::{Coverage, Held};
 pub use ledger::{Ledger, LimitStatus, Reach, Sight};
 pub use message::{describe_causes, describe_forecast, describe_hold};
-pub use sighting::{Sighting, set_digest};
+pub use sighting::{FirstPass, Sighting, set_digest};
 pub use window::Minute;

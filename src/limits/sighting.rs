@@ -35,8 +35,15 @@ pub struct Sighting<'a> {
     pub left_to_others: &'a [(Str, Str)],
     /// A write whose answer was lost may have followed the revision that was planned.
     pub may_have_unseen_write: bool,
-    /// It comes from the pass over all targets that follows a start or an edit.
-    pub is_in_first_pass: bool,
+    /// The pass over all targets that it comes from, if that is the first since something happened.
+    pub first_pass: Option<FirstPass>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstPass {
+    /// No earlier pass over the set has been finished.
+    AfterStart,
+    AfterEditOrOutage,
 }
 
 /// The keys that the rule owns on the target.
@@ -72,7 +79,12 @@ pub enum Extent {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn of(set: u32, target: Option<&'a Snapshot>, evaluation: &'a Evaluation, is_in_first_pass: bool) -> Self {
+    pub fn of(
+        set: u32,
+        target: Option<&'a Snapshot>,
+        evaluation: &'a Evaluation,
+        first_pass: Option<FirstPass>,
+    ) -> Self {
         let uid = target.map(|target| &*target.uid);
         let nothing = Self {
             set,
@@ -85,7 +97,7 @@ impl<'a> Sighting<'a> {
             extent: Extent::Whole,
             left_to_others: &[],
             may_have_unseen_write: false,
-            is_in_first_pass,
+            first_pass,
         };
         match evaluation {
             Evaluation::Nothing => nothing,

@@ -73,6 +73,7 @@ seeds! {
     2_000_602 => an_offer_outlasts_a_reset_of_the_heirs_list,
     2_000_745 => an_offer_outlasts_a_stall_of_the_heirs_watch,
     2_001_110 => a_hold_ends_with_its_last_target_while_another_lacks_its_source,
+    2_001_203 => a_target_that_is_first_seen_after_an_outage_loses_no_key_to_a_new_source,
     2_001_209 => a_new_rule_that_cannot_read_at_first_takes_no_key_of_its_namesake,
     2_001_213 => a_deletion_ends_though_keys_of_an_earlier_spec_were_wiped_and_taken,
 }

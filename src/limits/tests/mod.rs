@@ -12,7 +12,8 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::OwnedKeys, sighting::TargetRef,
+    Acquaintance, FirstPass, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::OwnedKeys,
+    sighting::TargetRef,
 };
 use crate::{
     api::{Hold, LossCause, RuleObject, Status},
@@ -85,6 +86,7 @@ struct Run {
     stored: Status,
     targets: Vec<Target>,
     hidden: [bool; 3],
+    has_had_outage: bool,
     unpaired: Range<u8>,
     shared: Range<u8>,
     process: Option<Process>,
@@ -118,6 +120,7 @@ impl Run {
                 .map(|_| Target { losses: BTreeMap::new(), source: source(1), arrived: None, keys: 1 })
                 .collect(),
             hidden: [false; 3],
+            has_had_outage: false,
             unpaired: 0..0,
             shared: 0..0,
             process: None,
@@ -206,7 +209,7 @@ impl Run {
             Step::SetLimits(limits) => (self.spec["limits"], self.generation) = (limits, self.generation + 1),
             Step::Approve => self.approval = self.waiting_hold().map(|hold| hold.id.clone()).or(self.approval.take()),
             Step::Wait(minutes) => self.minute.0 += minutes,
-            Step::Hide(hidden) => self.hidden = hidden,
+            Step::Hide(hidden) => (self.hidden, self.has_had_outage) = (hidden, true),
             Step::Unpair(targets) => self.unpaired = targets,
             Step::Share(targets) => self.shared = targets,
             Step::Suspend => {
@@ -249,7 +252,10 @@ impl Run {
                 losses: &losses,
                 sources: (!is_unpaired).then_some(&sources),
                 extent: if is_unpaired { Extent::WithoutSource { is_reported: true } } else { Extent::Whole },
-                is_in_first_pass: arrived.is_none(),
+                first_pass: match arrived {
+                    None => Some(FirstPass::AfterStart),
+                    Some(_) => self.has_had_outage.then_some(FirstPass::AfterEditOrOutage),
+                },
             };
             process.ledger.enter(&target_ref(number), &sighting, process.known.entry(number).or_default(), self.now);
         }
