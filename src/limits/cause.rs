@@ -27,7 +27,10 @@ pub struct Acquaintance {
     has_whole_plan: bool,
     /// The most keys that its last plan gave reason to expect.
     keys: Option<u8>,
-    /// It was first seen after the pass at the start, or has got keys that no plan gave it. Admission or a restore does that.
+    /// Its plans have had more than one source.
+    has_changed_source: bool,
+    /// It was first seen after the pass at the start, or has got keys that no plan gave it since its source changed.
+    /// Admission or a restore does that.
     has_unseen_keys: bool,
 }
 
@@ -40,7 +43,7 @@ impl Acquaintance {
         self.has_unseen_keys |= self.is_new() && sighting.first_pass != Some(FirstPass::AfterStart);
         let Some(owned) = sighting.owned else { return };
         let [before, after] = [owned.before, owned.after].map(|count| u8::try_from(count).unwrap_or(u8::MAX));
-        self.has_unseen_keys |= self.keys.is_some_and(|expected| before > expected);
+        self.has_unseen_keys |= self.has_changed_source && self.keys.is_some_and(|expected| before > expected);
         // A write whose answer was lost may yet bring the keys of an earlier plan.
         let earlier = self.keys.filter(|_| sighting.may_have_unseen_write).unwrap_or_default();
         self.keys = Some(before.max(after).max(earlier));
@@ -189,6 +192,7 @@ impl Causes {
             }
             known.has_unseen_keys &= sources.is_none();
             if sources.is_some() && sources != known.sources {
+                known.has_changed_source |= known.sources.is_some();
                 known.sources = sources;
                 self.see_sources(sighting);
             }

@@ -109,6 +109,7 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Edit(0..1), Share(0..1), Undo(0..1), drop(0..1)], ([0, 0], None, 1)),
         (vec![Recreate(0..1, true), Arrive(0, 1)], ([0, 0], Some([1, 0]), 1)),
         (vec![Recreate(20..21, true), Hide(SECOND_DOWN), Arrive(20, 1), Hide(ALL)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Gain(0)], ([1, 0], None, 0)),
         (vec![Recreate(0..1, true), Gain(0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Recreate(0..1, true), Gain(0), Undo(0..1), drop(0..1)], ([1, 0], None, 1)),
         (vec![Recreate(0..1, true), Arrive(0, 99)], ([1, 0], None, 0)),
