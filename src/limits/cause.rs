@@ -172,7 +172,7 @@ impl Causes {
             if let Some((before, now)) = known.sources.zip(sources) {
                 return before != now && source.created >= before.created.min(now.created);
             }
-            let until = mark.sources.as_ref().or(self.reported_at.as_ref());
+            let until = mark.sources.as_ref().or(self.reported_at.as_ref().filter(|_| !source.is_successor));
             until.is_none_or(|until| !until.has(source.created, &source.uid))
         };
         let is_recreated =

@@ -64,6 +64,8 @@ pub struct Loss {
 pub struct Birth {
     pub created: u32,
     pub uid: Box<str>,
+    /// The record says that the key came from an earlier one. It does not say how long ago.
+    pub is_successor: bool,
 }
 
 impl Loss {

@@ -76,6 +76,7 @@ seeds! {
     2_001_203 => a_target_that_is_first_seen_after_an_outage_loses_no_key_to_a_new_source,
     2_001_209 => a_new_rule_that_cannot_read_at_first_takes_no_key_of_its_namesake,
     2_001_213 => a_deletion_ends_though_keys_of_an_earlier_spec_were_wiped_and_taken,
+    2_001_374 => a_source_that_is_created_again_in_the_first_second_of_a_rule_takes_no_key,
 }
 
 #[test]

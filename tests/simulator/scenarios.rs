@@ -383,6 +383,31 @@ fn a_source_that_an_edit_has_named_is_created_again_before_any_record_names_it()
 }
 
 #[test]
+fn a_source_is_created_again_before_the_status_has_checked_any() {
+    scenario("new source at once", async |run| {
+        run.create_widgets(1).await;
+        run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
+        let mut spec = json!({
+            "source": selection(Kind::Source),
+            "targets": [selection(Kind::Widget)],
+            "labels": {"include": ["k*"]},
+        });
+        spec["source"]["name"] = json!("all");
+        run.perform(&Edit::Rule(rule(), spec)).await;
+        for _ in 0..100 {
+            if run.with_key(Kind::Widget, 1) == 0 {
+                run.pass(SECOND / 100).await?;
+            }
+        }
+        run.replicas.kill_all();
+        run.create(Id::new(Kind::Source, "all"), &[]).await;
+        run.pass(60 * SECOND).await?;
+        ensure(run.with_key(Kind::Widget, 1) == 1 && run.hold().is_some(), "a key went without approval")?;
+        run.settle().await
+    });
+}
+
+#[test]
 fn a_new_rule_that_cannot_read_at_first_takes_no_key_of_its_namesake() {
     scenario("blind namesake", async |run| {
         run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;

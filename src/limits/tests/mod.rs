@@ -164,7 +164,11 @@ impl Run {
             value: value.map(Into::into),
             is_due: losses.get(key).is_some_and(|(_, is_due)| *is_due),
             cause: LossCause::SourceChanged,
-            source: value.is_none().then(|| Birth { created: source.created, uid: source.uid.clone() }),
+            source: value.is_none().then(|| Birth {
+                created: source.created,
+                uid: source.uid.clone(),
+                is_successor: source.created > 1,
+            }),
         }
     }
 

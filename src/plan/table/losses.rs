@@ -3,7 +3,11 @@
 use super::Row;
 use crate::{
     api::{Action, LossCause},
-    object::{Str, record::OwnedValue, same_value},
+    object::{
+        Str,
+        record::{OwnedValue, value_digest},
+        same_value,
+    },
     plan::{Birth, Decision, Loss, Plan, PlanInput, Source, TargetMatch, Wait, key_states::KeyState},
     rule::{Limits, LossKind, Origin, Pairing},
 };
@@ -47,7 +51,10 @@ impl Row<'_> {
             (None, [only]) => Some(only),
             (None, _) => None,
         };
-        source.map(|source| Birth { created: source.object.created, uid: source.object.uid.clone() })
+        let source = &source?.object;
+        let origin_uid = self.claimants.recorded.and_then(|it| it.origin_uid.as_ref());
+        let is_successor = origin_uid.is_some_and(|origin| *origin != value_digest(&source.uid));
+        Some(Birth { created: source.created, uid: source.uid.clone(), is_successor })
     }
 
     pub(super) fn limits(&self) -> Limits {
