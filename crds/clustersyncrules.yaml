@@ -1182,31 +1182,17 @@ spec:
               checked:
                 description: The spec and the sources that are known to remove no key by accident.
                 properties:
-                  ahead:
-                    description: How far the other targets are checked, while some lack their source or cannot be read.
-                    properties:
-                      except:
-                        description: Digests of the targets, and of the kinds in a cluster, for which this does not hold.
-                        type: string
-                      newestSources:
-                        description: As `checked.newestSources`.
-                        type: string
-                      sourcesUntil:
-                        description: As `checked.sourcesUntil`.
-                        format: date-time
-                        type: string
-                      spec:
-                        description: As `checked.spec`.
-                        type: string
-                    type: object
-                  newestSources:
-                    description: Digests of those sources of that very second. Absent if that is all of them.
+                  except:
+                    description: Digests of the targets, and of the kinds in a cluster, that have yet to be checked against it.
+                    type: string
+                  sourceKeys:
+                    description: Digests of the keys that sources have been seen with since they were created again.
                     type: string
                   sourceServers:
                     description: Digests of the Secrets that sources are read through, each with that of the server to which it led.
                     type: string
                   sourcesUntil:
-                    description: When the newest source was created that is known to take no key away by being new.
+                    description: A source that is older is taken to be the one that a key came from, if the key's record names no uid.
                     format: date-time
                     type: string
                   spec:

@@ -224,6 +224,12 @@ BREAKAGES = [
         ],
     ),
     Breakage(
+        "unseen-key",
+        rf"{ACCIDENT}|a key went without approval",
+        [Substitution("src/limits/cause.rs", "=> !self.successors", "=> !BROKEN && !self.successors")],
+        scenario="a_key_from_admission_is_held_though_no_operator_saw_it_before_its_source_was_created_again",
+    ),
+    Breakage(
         "unguarded-keys",
         r"passed admission, but has .*",
         [

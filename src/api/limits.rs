@@ -171,13 +171,17 @@ pub struct Checked {
     /// A digest of the source, targets and mappings. Absent while their last edit may still remove a key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spec: Option<String>,
-    /// When the newest source was created that is known to take no key away by being new.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sources_until: Option<Time>,
-    /// Digests of those sources of that very second. Absent if that is all of them.
+    /// Digests of the targets, and of the kinds in a cluster, that have yet to be checked against it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
-    pub newest_sources: Option<ByteString>,
+    pub except: Option<ByteString>,
+    /// Digests of the keys that sources have been seen with since they were created again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub source_keys: Option<ByteString>,
+    /// A source that is no younger is taken to be the one that a key came from, if the key's record names no uid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources_until: Option<Time>,
     /// Digests of the Secrets that sources are read through, each with that of the server to which it led.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -186,28 +190,6 @@ pub struct Checked {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub target_servers: Option<ByteString>,
-    /// How far the other targets are checked, while some lack their source or cannot be read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ahead: Option<CheckedAhead>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct CheckedAhead {
-    /// As `checked.spec`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub spec: Option<String>,
-    /// As `checked.sourcesUntil`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sources_until: Option<Time>,
-    /// As `checked.newestSources`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
-    pub newest_sources: Option<ByteString>,
-    /// Digests of the targets, and of the kinds in a cluster, for which this does not hold.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
-    pub except: Option<ByteString>,
 }
 
 /// How many keys wait for each action.

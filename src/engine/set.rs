@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Reason,
     cache::{ClusterId, Role},
-    limits::{FirstPass, Ledger, Sighting, set_digest},
+    limits::{Ledger, Sighting, set_digest},
     object::{ObjectKey, Snapshot, Str},
     plan::Write,
     rule::{Pairing, Rule, SecretKey, Yields},
@@ -39,7 +39,6 @@ pub(super) struct SetState {
     pub has_unchecked_keys: Option<bool>,
     /// When the first pass of this generation began.
     first_pass_at: Option<Instant>,
-    first_pass: FirstPass,
     generation: u32,
     /// What the last pass over all targets went by. `None` until the first of this generation.
     pub passed_with: Option<(Phase, u32)>,
@@ -75,7 +74,6 @@ impl SetState {
             waits: Waits::default(),
             has_unchecked_keys: None,
             first_pass_at: None,
-            first_pass: FirstPass::AfterStart,
             generation: set.generation,
             passed_with: None,
             known_phase: None,
@@ -113,9 +111,6 @@ impl SetState {
             is_recovering = earlier.is_some_and(|earlier| earlier != Phase::Working(None) && earlier != set.phase);
         }
         if is_edited || is_recovering {
-            if self.is_counted() {
-                self.first_pass = FirstPass::AfterEditOrOutage;
-            }
             self.passed_with = None;
             self.witnesses = None;
             self.yields = Yields::default();
@@ -296,8 +291,7 @@ impl SetState {
             // A loss is withheld until the ledger has seen just what it is.
             let earlier = ledger.clearance(&at);
             let mut evaluation = evaluator.evaluate(target, &|loss| earlier.allows(loss));
-            let first_pass = target.is_unvisited.then_some(self.first_pass);
-            let mut sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, first_pass);
+            let mut sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, target.is_unvisited);
             let may_have_unseen_write = target.may_have_unseen_write(object.as_deref().map(revision_of));
             sighting.may_have_unseen_write = may_have_unseen_write;
             let clearance = ledger.enter(&at, &sighting, &mut target.acquaintance, now);
@@ -363,8 +357,7 @@ impl SetState {
             let mut evaluator = Evaluator::new(scene, object.as_ref(), self.yields, now);
             self.targets.update(&key, |target| {
                 let evaluation = evaluator.evaluate(target, &|_| false);
-                let first_pass = target.is_unvisited.then_some(self.first_pass);
-                let sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, first_pass);
+                let sighting = Sighting::of(self.digest, object.as_deref(), &evaluation, target.is_unvisited);
                 // The write may bring further losses of the same cause, so the next plan is still the first after it.
                 ledger.enter(&(set.id, key.clone()), &sighting, &mut target.acquaintance.clone(), now);
                 if let State::Writing { overtaken_at, .. } = &mut target.state {

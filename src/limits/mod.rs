@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `decide` | Do these losses pass the limit? |
 //! | `cause` | Is a removal due to an edit, or to a source that was created again? |
-//! | `mark` | How far have some targets been checked for those two? |
+//! | `successors` | Has such a source had the key since? |
 //! | `servers` | Has a Secret come to lead to another server? |
 //! | `entry` | Where does each loss of one target stand? |
 //! | `window` | Which targets have had a loss in the last ten minutes? |
@@ -24,10 +24,10 @@ mod digests;
 mod entry;
 mod hold;
 mod ledger;
-mod mark;
 mod message;
 mod servers;
 mod sighting;
+mod successors;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -36,5 +36,5 @@ pub use cause::Acquaintance;
 pub use hold::{Coverage, Held};
 pub use ledger::{Ledger, LimitStatus, Reach, Sight};
 pub use message::{describe_causes, describe_forecast, describe_hold};
-pub use sighting::{FirstPass, Sighting, set_digest};
+pub use sighting::{Sighting, set_digest};
 pub use window::Minute;

@@ -6,7 +6,7 @@ use super::digests::{self, Digests, Pairs, digest, shorten};
 use crate::{
     api::{Checked, LossCause},
     cache::TargetSetId,
-    plan::{Loss, SourceGroup},
+    plan::{Lineage, Loss, SourceGroup},
 };
 
 #[derive(Default)]
@@ -43,8 +43,8 @@ impl Servers {
 
     /// Returns whether the Secret of one of the sources has moved since the last complete view.
     ///
-    /// A key's trail names the server of its source. So to the planner, a namesake on another server is just another
-    /// source, and its age says nothing.
+    /// That is for keys whose record does not name the Secret. To the planner, a namesake on another server is then
+    /// just another source.
     pub fn meet_sources(&mut self, sources: &SourceGroup) -> bool {
         let mut has_moved = false;
         for &[secret, server] in sources.servers() {
@@ -79,7 +79,8 @@ impl Servers {
             self.of_targets.retain(|set, _| sets.contains(set));
             self.is_changed = true;
         }
-        let is_due_to_move = |loss: &Loss| loss.cause == LossCause::SourceRecreated && loss.source.is_none();
+        let is_due_to_move =
+            |loss: &Loss| loss.cause == LossCause::SourceRecreated && loss.lineage == Lineage::Untraced;
         if self.of_sources.values().all(|servers| servers.len() < 2) || losses.any(is_due_to_move) {
             return;
         }

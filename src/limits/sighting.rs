@@ -4,7 +4,7 @@ use super::digests::digest;
 use crate::{
     cache::TargetSetId,
     object::{ObjectKey, Snapshot, Str},
-    plan::{Loss, Plan, SourceGroup},
+    plan::{Loss, SourceGroup, Successor},
     rule::Location,
     view::{Evaluation, Paired},
 };
@@ -17,6 +17,7 @@ pub fn set_digest(Location { cluster, kind, .. }: &Location) -> u32 {
     digest(&format!("{cluster} {}/{}", kind.name.group, kind.name.kind))
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, not states")]
 pub struct Sighting<'a> {
     /// The [`set_digest`] of where the target is.
     pub set: u32,
@@ -24,45 +25,18 @@ pub struct Sighting<'a> {
     pub uid: Option<&'a str>,
     /// It is the latter.
     pub is_left: bool,
-    /// When the target was created, as [`Snapshot::created`] has it.
-    pub created: u32,
-    /// `None` if no plan could be made.
-    pub owned: Option<OwnedKeys>,
     pub losses: &'a [Loss],
     pub sources: Option<&'a SourceGroup>,
+    /// As the plan has them.
+    pub giving_successors: &'a [Successor],
     pub extent: Extent,
-    /// As [`Plan::left_to_others`] has them.
+    /// As the plan has them.
     pub left_to_others: &'a [(Str, Str)],
     /// A write whose answer was lost may have followed the revision that was planned.
     pub may_have_unseen_write: bool,
-    /// The pass over all targets that it comes from, if that is the first since something happened.
-    pub first_pass: Option<FirstPass>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FirstPass {
-    /// No earlier pass over the set has been finished.
-    AfterStart,
-    AfterEditOrOutage,
-}
-
-/// The keys that the rule owns on the target.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct OwnedKeys {
-    /// How many, before the plan's write and after it.
-    pub before: usize,
-    pub after: usize,
     pub has_stale_trail: bool,
-}
-
-impl OwnedKeys {
-    fn of(Plan { decisions, has_stale_trail, .. }: &Plan) -> Self {
-        Self {
-            has_stale_trail: *has_stale_trail,
-            before: decisions.iter().filter(|it| it.is_owned()).count(),
-            after: decisions.iter().filter(|it| it.owned_after.is_some()).count(),
-        }
-    }
+    /// It comes from the first pass over all targets since a start, an edit or an outage.
+    pub is_first_pass: bool,
 }
 
 /// How much a plan shows of what the rule would do to the target.
@@ -79,32 +53,28 @@ pub enum Extent {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn of(
-        set: u32,
-        target: Option<&'a Snapshot>,
-        evaluation: &'a Evaluation,
-        first_pass: Option<FirstPass>,
-    ) -> Self {
+    pub fn of(set: u32, target: Option<&'a Snapshot>, evaluation: &'a Evaluation, is_first_pass: bool) -> Self {
         let uid = target.map(|target| &*target.uid);
         let nothing = Self {
             set,
             uid,
             is_left: false,
-            created: target.map_or(u32::MAX, |target| target.created),
-            owned: Some(OwnedKeys::default()),
             losses: &[],
             sources: None,
+            giving_successors: &[],
             extent: Extent::Whole,
             left_to_others: &[],
             may_have_unseen_write: false,
-            first_pass,
+            has_stale_trail: false,
+            is_first_pass,
         };
         match evaluation {
             Evaluation::Nothing => nothing,
-            Evaluation::LeftToAnother => Self { uid: None, is_left: true, owned: None, ..nothing },
-            Evaluation::Undecided => Self { extent: Extent::Partial, owned: None, ..nothing },
+            Evaluation::LeftToAnother => Self { uid: None, is_left: true, ..nothing },
+            Evaluation::Undecided => Self { extent: Extent::Partial, ..nothing },
             Evaluation::Planned(planned) => Self {
-                owned: Some(OwnedKeys::of(&planned.plan)),
+                has_stale_trail: planned.plan.has_stale_trail,
+                giving_successors: &planned.plan.giving_successors,
                 losses: &planned.plan.losses,
                 sources: Some(&planned.sources),
                 extent: match planned.pairing {
@@ -120,23 +90,18 @@ impl<'a> Sighting<'a> {
         }
     }
 
-    /// Whether the target counts as checked against the rule and its sources as they are.
+    /// Whether the target counts as checked against the rule as it is.
     pub(super) fn is_final(&self) -> bool {
         matches!(self.extent, Extent::Whole | Extent::WithoutSource { is_reported: false }) && !self.may_lose_more()
     }
 
-    /// Until the record names a key's present source, nothing would show that source to be created again. So the edit
-    /// that has led to it stays open.
-    pub(super) fn has_stale_trail(&self) -> bool {
-        self.owned.is_some_and(|owned| owned.has_stale_trail)
-    }
-
-    /// Whether what has happened to the target may still turn out to cost it a key.
+    /// Whether what has happened to the target may still turn out to cost it a key. Until the record names a key's
+    /// present source, nothing would show that source to be created again, so the edit that has led to it stays open.
     pub(super) fn may_lose_more(&self) -> bool {
-        self.may_have_unseen_write || !self.left_to_others.is_empty()
+        self.may_have_unseen_write || !self.left_to_others.is_empty() || self.has_stale_trail
     }
 
-    /// The same, for the key of this loss.
+    /// Whether a later plan may have this loss, though nothing new has happened.
     pub(super) fn may_yet_have(&self, loss: &Loss) -> bool {
         self.may_have_unseen_write
             || self.left_to_others.iter().any(|(path, key)| (path, key) == (&loss.path, &loss.key))

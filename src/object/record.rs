@@ -49,11 +49,21 @@ pub struct OwnedValue {
     pub trail: Trail,
     /// The digest of the uid of the trail's only object. It tells that from a later object of its name.
     pub origin_uid: Option<Str>,
+    /// The object at the trail's last step.
+    pub source: Option<SourceId>,
     /// The rule no longer wants the key, and any other rule may take it over.
     pub offered: bool,
     pub found: Option<Arc<Found>>,
     /// No field manager of the rule owns the key, so that anyone may set it without a conflict.
     pub is_unmanaged: bool,
+}
+
+/// Tells a source from an earlier or later object of its name. Both parts are digests.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceId {
+    pub uid: Str,
+    /// For one in another cluster, its name with that of its Secret. A trail has the server instead, which may change.
+    pub name: Option<Str>,
 }
 
 /// As a record has it.
@@ -99,6 +109,11 @@ pub struct RecordedKeys {
     pub via: Trail,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin_uid: Option<Str>,
+    /// Left out where `origin_uid` says the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source_uid: Option<Str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source_name: Option<Str>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub offered: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -111,6 +126,11 @@ pub struct RecordedKeys {
 }
 
 impl RecordedKeys {
+    pub fn source(&self) -> Option<SourceId> {
+        let uid = self.source_uid.as_ref().or(self.origin_uid.as_ref())?;
+        Some(SourceId { uid: uid.clone(), name: self.source_name.clone() })
+    }
+
     pub fn found(&self, key: &str) -> Option<Found> {
         let digest = self.found.get(key)?.clone();
         Some(Found { digest, source: self.via.last().cloned(), from: self.found_from.get(key).cloned() })
@@ -130,9 +150,10 @@ impl Record {
     pub fn new(object: &str, all_owned: &[(&Str, &Str, &OwnedValue)]) -> Option<Self> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &(path, key, owned) in all_owned {
-            groups.entry((path, &owned.trail, &owned.origin_uid, owned.offered)).or_default().push((key, owned));
+            let way = (path, &owned.trail, &owned.origin_uid, owned.source.as_ref(), owned.offered);
+            groups.entry(way).or_default().push((key, owned));
         }
-        let held = groups.into_iter().map(|((path, via, origin_uid, offered), mut keys)| {
+        let held = groups.into_iter().map(|((path, via, origin_uid, source, offered), mut keys)| {
             keys.sort_by_key(|(key, _)| *key);
             let found = || keys.iter().filter_map(|&(key, owned)| Some((key.clone(), owned.found.as_ref()?)));
             let unowned = keys.iter().filter(|(_, owned)| owned.is_unmanaged);
@@ -141,6 +162,8 @@ impl Record {
                 keys: keys.iter().map(|&(key, _)| key.clone()).collect(),
                 via: via.clone(),
                 origin_uid: origin_uid.clone(),
+                source_uid: source.map(|it| it.uid.clone()).filter(|uid| Some(uid) != origin_uid.as_ref()),
+                source_name: source.and_then(|it| it.name.clone()),
                 offered,
                 found: found().map(|(key, found)| (key, found.digest.clone())).collect(),
                 found_from: found().filter_map(|(key, found)| Some((key, found.from.clone()?))).collect(),

@@ -93,7 +93,8 @@ impl Plan {
         amendment.patch = edit.merge_patch();
         // Where the rule only puts keys back, the leader may know better what the record is to say.
         let is_planned = amendment.adds_keys || matches!(input.reach, Reach::Everything | Reach::Metadata);
-        let record = if is_planned { edit.record() } else { input.guarded.record.clone() };
+        let sent = input.target.record(&input.rule.id.record_key);
+        let record = if is_planned { edit.record(sent.as_deref()) } else { input.guarded.record.clone() };
         if let Some(record) = record.filter(|_| layout.record != RecordState::Inherited) {
             amendment.add_record(input, record);
         }

@@ -55,17 +55,29 @@ pub struct Loss {
     pub is_due: bool,
     /// As far as one plan can tell. Only the ledger knows of edits and of sources that are new.
     pub cause: LossCause,
-    /// The object that now has the name of the source that the key came from.
-    pub source: Option<Birth>,
+    pub lineage: Lineage,
 }
 
-/// Tells a source from an earlier one of its name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Birth {
+/// What has become of the source that a key came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lineage {
+    /// It is still the target's, or has no part in the loss.
+    Unbroken,
+    /// None of the target's sources is known to have its name.
+    Untraced,
+    Successor(Successor),
+}
+
+/// An object that has the name of a key's source, but not its uid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Successor {
+    /// Digests: of its name, of its uid, and of its uid with the key.
+    pub name: u64,
+    pub uid: u64,
+    pub key: u64,
     pub created: u32,
-    pub uid: Box<str>,
-    /// The record says that the key came from an earlier one. It does not say how long ago.
-    pub is_successor: bool,
+    /// Otherwise no uid is on record, and it is only young enough to be one.
+    pub is_certain: bool,
 }
 
 impl Loss {

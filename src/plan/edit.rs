@@ -8,7 +8,10 @@ use super::{
     Decision, Slot,
     layout::{RecordState, TargetLayout},
 };
-use crate::object::{Path, Record, record::OwnedValue};
+use crate::object::{
+    Path, Record,
+    record::{OwnedValue, SourceId},
+};
 
 pub(super) struct Edit<'a> {
     pub slots: &'a [Slot],
@@ -34,6 +37,10 @@ impl<'a> KeyEdit<'a> {
     pub fn leaving(decision: &'a Decision) -> Self {
         Self { decision, owned: decision.owned_before.as_ref(), is_written: false }
     }
+
+    fn recorded_source(&self) -> Option<&'a SourceId> {
+        self.decision.owned_before.as_ref()?.source.as_ref()
+    }
 }
 
 impl<'a> Edit<'a> {
@@ -45,12 +52,29 @@ impl<'a> Edit<'a> {
         self.written().any(|key| key.decision.is_loss())
     }
 
-    /// The text of the rule's record, if the target is to have one.
-    pub fn record(&self) -> Option<String> {
+    /// The text of the rule's record, if the target is to have one. `stored` is the one that it has.
+    pub fn record(&self, stored: Option<&str>) -> Option<String> {
         if self.layout.record == RecordState::Inherited {
             return None;
         }
-        let owned = self.keys.iter().filter_map(|key| Some((&key.decision.path, &key.decision.key, key.owned?)));
+        // A source that comes back with its keys must cost no write, so a record follows it only along with a change.
+        let is_renewed = |key: &KeyEdit| key.owned.is_some_and(|owned| owned.source.as_ref() != key.recorded_source());
+        if stored.is_some() && self.written().next().is_none() && self.keys.iter().any(is_renewed) {
+            let as_recorded =
+                |key: &KeyEdit| Some(OwnedValue { source: key.recorded_source().cloned(), ..key.owned?.clone() });
+            let owned: Vec<_> = self.keys.iter().map(as_recorded).collect();
+            let record = self.record_of(owned.iter().map(Option::as_ref));
+            if record.as_deref() == stored {
+                return record;
+            }
+        }
+        self.record_of(self.keys.iter().map(|key| key.owned))
+    }
+
+    /// `owned` is in the order of the keys.
+    fn record_of<'o>(&self, owned: impl Iterator<Item = Option<&'o OwnedValue>>) -> Option<String> {
+        let owned =
+            self.keys.iter().zip(owned).filter_map(|(key, it)| Some((&key.decision.path, &key.decision.key, it?)));
         let mut record = Record::new(&self.layout.object_name, &owned.collect::<Vec<_>>())?;
         record.through.clone_from(&self.layout.through);
         for KeyEdit { decision: Decision { slot, path, key, .. }, owned, .. } in &self.keys {

@@ -17,7 +17,7 @@ use crate::{
 
 /// Generous bounds on the record's size: once, for each group of keys, and for each step of a trail.
 const RECORD_OVERHEAD: usize = 128;
-const GROUP_OVERHEAD: usize = 96;
+const GROUP_OVERHEAD: usize = 160;
 const STEP_SIZE: usize = 19;
 /// Beyond the names, for the digest of a found or unowned key, and for a found key's origin.
 const FOUND_OVERHEAD: usize = 22;

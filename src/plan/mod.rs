@@ -50,7 +50,7 @@ mod write;
 
 pub use amendment::{Amendment, AmendmentInput, Entry, Reach};
 pub use constraints::Constraints;
-pub use decision::{Birth, Decision, Loss, Note, Verdict, Wait};
+pub use decision::{Decision, Lineage, Loss, Note, Successor, Verdict, Wait};
 pub use guarded::{Guarded, Protection};
 pub use input::{PlanInput, Source, TargetMatch};
 pub use key_states::KeyStates;
@@ -59,5 +59,5 @@ pub use output::Plan;
 pub use planner::plan;
 pub use rivals::{Intent, Rival, Rivals};
 pub use slot::{FieldSchema, Slot};
-pub use sources::{FoundSource, NewestSources, SourceGroup};
+pub use sources::{FoundSource, SourceGroup};
 pub use write::{Group, Groups, Request, Write};

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Decision, Intent, KeyStates, Loss, Note, Verdict, decision::Obstacle, layout::TargetLayout};
+use super::{Decision, Intent, KeyStates, Loss, Note, Successor, Verdict, decision::Obstacle, layout::TargetLayout};
 use crate::{
     api::Reason,
     object::{Path, Str},
@@ -17,6 +17,8 @@ pub struct Plan {
     pub(super) notes: Vec<Note>,
     /// Whether or not they are withheld. Only those that the limits of the rule may hold.
     pub losses: Vec<Loss>,
+    /// For each owned key that is wanted, its source if that has taken the place of the one on record.
+    pub giving_successors: Vec<Successor>,
     /// System keys that a wildcard passed over.
     pub skipped: Vec<Str>,
     /// A field manager that keeps a wanted key, which `adopt` would take over.

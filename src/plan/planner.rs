@@ -102,8 +102,9 @@ fn is_done_with_target(input: &PlanInput, plan: &Plan) -> bool {
 
 /// A target that never had a key from a source has lost nothing, and one that is being deleted will not need it.
 fn report_missing_source(input: &PlanInput, plan: &mut Plan) {
-    const WHY: &str = "its source is gone or no longer pairs with it, so it keeps the keys that it had; bring the source \
-                       back, correct spec.match, or set missingSourcePolicy to Keep (they stay, quietly) or Ignore (they go)";
+    const WHY: &str = "its source is gone or no longer pairs with it, so it keeps the keys that it had; bring the \
+                       source back, correct spec.match, or set missingSourcePolicy to Keep (they stay, quietly) or \
+                       Ignore (they go)";
     plan.misses_source = input.rule.missing_source_policy == MissingSourcePolicy::Report
         && !input.target.object.is_terminating
         && plan.keeps_keys_without_source();

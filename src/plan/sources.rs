@@ -3,7 +3,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::Deref,
     sync::{Arc, OnceLock},
 };
@@ -11,7 +10,10 @@ use std::{
 use super::{Located, memo::Memo};
 use crate::{
     api::ObjectRef,
-    object::{GroupKind, Reached, Record, Snapshot, Str, record},
+    object::{
+        GroupKind, Reached, Record, Snapshot, Str,
+        record::{self, SourceId},
+    },
     rule::{Location, Rule, SecretKey},
 };
 
@@ -30,6 +32,11 @@ impl FoundSource {
         Located { object: &self.object, kind: &self.kind, cluster: &self.server, secret: self.secret.as_deref() }
     }
 
+    fn id(&self) -> SourceId {
+        let name = |secret: &Arc<SecretKey>| Located { cluster: &secret.to_string(), ..self.located() }.step(None);
+        SourceId { uid: record::value_digest(&self.object.uid), name: self.cluster.as_ref().map(name) }
+    }
+
     pub fn reached(&self) -> Reached<'_> {
         Reached { object: &self.object, secret: self.secret.as_deref() }
     }
@@ -41,23 +48,15 @@ impl FoundSource {
     }
 }
 
-/// Those of a target's sources that were created last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NewestSources {
-    pub created: u32,
-    digest: u32,
-}
-
 /// By cluster, namespace and name.
 #[derive(Default)]
 pub struct SourceGroup {
     sources: Vec<FoundSource>,
     /// Only if it is kept for further targets.
     pub(super) memo: Option<Box<Memo>>,
-    newest: OnceLock<Option<NewestSources>>,
     servers: OnceLock<Box<[[u64; 2]]>>,
     rule_ids: OnceLock<BTreeSet<Str>>,
-    by_step: OnceLock<BTreeMap<Str, usize>>,
+    by_name: OnceLock<BTreeMap<Str, (usize, SourceId)>>,
     trail_steps: OnceLock<BTreeSet<Str>>,
 }
 
@@ -84,17 +83,6 @@ impl SourceGroup {
         size_of::<Self>() + self.len() * 2 * size_of::<FoundSource>() + self.memo.as_ref().map_or(0, |it| it.bytes())
     }
 
-    #[expect(clippy::cast_possible_truncation, reason = "any part of a hash is a hash")]
-    pub fn newest(&self) -> Option<NewestSources> {
-        *self.newest.get_or_init(|| {
-            let objects = || self.iter().map(|source| &*source.object);
-            let created = objects().map(|source| source.created).max()?;
-            let hash = |source: &Snapshot| BuildHasherDefault::<DefaultHasher>::default().hash_one(&source.uid) as u32;
-            let digest = objects().filter(|source| source.created == created).map(hash).fold(0, u32::wrapping_add);
-            Some(NewestSources { created, digest })
-        })
-    }
-
     /// For each other cluster that they are in, the digests of its Secret's name and of its server.
     pub fn servers(&self) -> &[[u64; 2]] {
         let digests = |source: &FoundSource| {
@@ -110,10 +98,19 @@ impl SourceGroup {
         self.rule_ids.get_or_init(|| self.iter().flat_map(|source| source.object.rule_ids()).map(Str::from).collect())
     }
 
-    /// The one that a trail knows by this step.
-    pub(super) fn at_step(&self, step: &Str) -> Option<&FoundSource> {
-        let steps = || self.iter().enumerate().rev().map(|(index, source)| (source.located().step(None), index));
-        self.get(*self.by_step.get_or_init(|| steps().collect()).get(step)?)
+    /// The one that a record knows by this step of a trail, or by this [`SourceId::name`].
+    pub(super) fn known_as(&self, name: &Str) -> Option<(&FoundSource, &SourceId)> {
+        let names = |(index, source): (usize, &FoundSource)| {
+            let id = source.id();
+            id.name
+                .clone()
+                .into_iter()
+                .chain([source.located().step(None)])
+                .map(move |name| (name, (index, id.clone())))
+        };
+        let (index, id) =
+            self.by_name.get_or_init(|| self.iter().enumerate().rev().flat_map(names).collect()).get(name)?;
+        Some((self.get(*index)?, id))
     }
 
     /// Whether any key of any of them has come through this step.

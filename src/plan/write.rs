@@ -84,8 +84,17 @@ impl Plan {
         changing.sort_unstable();
         changing.dedup();
         changing.truncate(if groups.isolate { 1 } else { usize::MAX });
-        let writer =
-            Writer { decisions: &self.decisions, rule, slots, target, layout, changing, last_shrunk: Cell::new(None) };
+        let record = target.record(&rule.id.record_key);
+        let writer = Writer {
+            decisions: &self.decisions,
+            rule,
+            slots,
+            target,
+            record,
+            layout,
+            changing,
+            last_shrunk: Cell::new(None),
+        };
         let may_tidy = !groups.blocked.contains(&0);
         if let Some(request) = writer.trim().or_else(|| writer.disown()) {
             let write = Write { request, groups: vec![0], has_losses: false, may_skip_precondition: false };
@@ -148,6 +157,8 @@ struct Writer<'a> {
     rule: &'a Rule,
     slots: &'a [Slot],
     target: &'a Snapshot,
+    /// The rule's, as the target has it.
+    record: Option<String>,
     layout: &'a TargetLayout,
     /// The groups whose changes may be sent.
     changing: Vec<Group>,
@@ -197,8 +208,7 @@ impl<'a> Writer<'a> {
     }
 
     fn is_record_current(&self, record: Option<&str>) -> bool {
-        record == self.target.record(&self.rule.id.record_key).as_deref()
-            || (record.is_none() && self.layout.record != RecordState::Ours)
+        record == self.record.as_deref() || (record.is_none() && self.layout.record != RecordState::Ours)
     }
 
     fn trim(&self) -> Option<Request> {
@@ -305,7 +315,7 @@ impl<'a> Writer<'a> {
             put(&mut body, Path::annotations(), Some(ALLOW_ROLLOUT), Value::Null);
         }
         // A patch that only removes gives us no claim, unless it rewrites the record. The apply after it does that.
-        let record = edit.record();
+        let record = edit.record(self.record.as_deref());
         if !self.is_record_current(record.as_deref()) && (record.is_none() || groups != [0]) {
             put(&mut body, Path::annotations(), Some(&self.rule.id.record_key), json!(record));
         }
@@ -318,7 +328,7 @@ impl<'a> Writer<'a> {
         waiting.dedup();
         let is_done = |d: &Decision| self.changing.contains(&self.group(d)) || !waiting.contains(&self.group(d));
         let edit = self.edit(is_done);
-        let record = edit.record();
+        let record = edit.record(self.record.as_deref());
         let mut body = json!({});
         let mut applied = Vec::new();
         let mut takes_claim = false;

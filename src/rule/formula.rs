@@ -64,6 +64,10 @@ impl Formula {
         self.expression.uses(Variable::Source) || self.expression.uses(Variable::Sources)
     }
 
+    pub fn reads_target(&self) -> bool {
+        self.expression.uses(Variable::Target)
+    }
+
     pub fn paths(&self, variables: &'static [Variable]) -> impl Iterator<Item = &Path> {
         self.expression.reads().iter().filter(|(variable, _)| variables.contains(variable)).map(|(_, path)| path)
     }

@@ -105,6 +105,18 @@ impl Mapping {
         self.transform_key.iter().chain(&self.transform_value).chain(self.compute.values())
     }
 
+    /// Whether a source may have a say in this key.
+    pub fn may_read_source_for(&self, key: &str) -> bool {
+        let is_computed_from_it = self.compute.get(key).is_some_and(Formula::reads_sources);
+        !self.set.contains_key(key)
+            && (is_computed_from_it || (!self.compute.contains_key(key) && self.reads().next().is_some()))
+    }
+
+    /// Whether targets of one source may differ in this key.
+    pub fn reads_target_for(&self, key: &str) -> bool {
+        self.transform_key.iter().chain(&self.transform_value).chain(self.compute.get(key)).any(Formula::reads_target)
+    }
+
     /// The keys that get their value from the request that creates the target, and keep it.
     pub fn keys_of_request(&self) -> impl Iterator<Item = &Str> {
         let computed =

@@ -68,6 +68,7 @@ mod limits {
     mod hold_previews;
     mod holds;
     mod ordinary_life;
+    mod recreated_sources;
     mod safe_defaults;
     mod validation;
 }

@@ -9,7 +9,7 @@ use super::{
     network::{Extent, Trouble},
     run::{Run, Verdict, simulate},
     script::{Edit, Report, Step, cluster_secrets, selection, units},
-    support::{Mishap, Traffic},
+    support::{Mishap, Traffic, WatchMishap},
     world::{HUB, home},
 };
 use crate::cluster::clock;
@@ -29,6 +29,18 @@ pub fn rule() -> Id {
 
 pub fn object(kind: Kind, number: usize) -> Id {
     Id::new(kind, &format!("object{number}"))
+}
+
+/// A spec that copies the labels `k*` from the source of this name.
+fn copying(source: &str, targets: &Value) -> Value {
+    let mut spec = json!({
+        "source": selection(Kind::Source),
+        "targets": [targets],
+        "labels": {"include": ["k*"]},
+        "removalDelay": "0s",
+    });
+    spec["source"]["name"] = json!(source);
+    spec
 }
 
 pub fn ensure(holds: bool, failure: &str) -> Verdict {
@@ -216,22 +228,14 @@ fn an_approval_ends_though_someone_else_has_taken_a_key_away_first() {
 #[test]
 fn a_new_source_stays_the_cause_of_a_removal_while_another_rule_still_has_the_key() {
     scenario("new source of a shared key", async |run| {
-        let copying = |source: &str, delay: &str| {
-            let mut spec = json!({
-                "source": selection(Kind::Source),
-                "targets": [selection(Kind::Widget)],
-                "labels": {"include": ["k"]},
-                "removalDelay": delay,
-            });
-            spec["source"]["name"] = json!(source);
-            spec
-        };
+        let mut delaying = copying("ours", &selection(Kind::Widget));
+        delaying["removalDelay"] = json!("20s");
         for source in ["ours", "theirs"] {
             run.create(Id::new(Kind::Source, source), &[("k", "x")]).await;
         }
         run.create_widgets(1).await;
-        run.perform(&Edit::Rule(rule(), copying("ours", "20s"))).await;
-        run.perform(&Edit::Rule(Id::new(Kind::Rule, "other"), copying("theirs", "0s"))).await;
+        run.perform(&Edit::Rule(rule(), delaying)).await;
+        run.perform(&Edit::Rule(Id::new(Kind::Rule, "other"), copying("theirs", &selection(Kind::Widget)))).await;
         run.settle().await?;
 
         run.create(Id::new(Kind::Source, "ours"), &[]).await;
@@ -311,26 +315,17 @@ fn an_edit_is_held_in_a_cluster_that_was_out_of_the_fleet_at_the_time() {
         scenario("edit while a cluster is away", async |run| {
             let away = Id::new(Kind::Secret, "object0");
             let membership = |value: &str| Edit::Set(away.clone(), label("member"), value.to_owned());
-            let copying = |source: &str| {
-                let mut spec = json!({
-                    "source": selection(Kind::Source),
-                    "targets": [units()],
-                    "labels": {"include": ["k*"]},
-                    "removalDelay": "0s",
-                });
-                spec["source"]["name"] = json!(source);
-                Edit::Rule(rule(), spec)
-            };
+            let naming = |source| Edit::Rule(rule(), copying(source, &units()));
             run.create(Id::new(Kind::Source, "all"), &[("k", "x"), ("k1", "x")]).await;
             run.create(Id::new(Kind::Source, "some"), &[("k1", "x")]).await;
             run.create_units(3, |_| "all").await;
-            run.perform(&copying("all")).await;
+            run.perform(&naming("all")).await;
             run.settle().await?;
 
             run.world.lock().begin_outage("Outage", Extent::cluster("object0"), Trouble::Down, 60 * SECOND);
             run.perform(&Edit::Delete(away.clone())).await;
             run.pass(10 * SECOND).await?;
-            run.perform(&copying("some")).await;
+            run.perform(&naming("some")).await;
             run.settle().await?;
             let kept = run.with_key(Kind::Unit, 3);
             ensure(kept > 0, "the cluster that left has lost its keys")?;
@@ -351,25 +346,16 @@ fn an_edit_is_held_in_a_cluster_that_was_out_of_the_fleet_at_the_time() {
 fn a_source_that_an_edit_has_named_is_created_again_before_any_record_names_it() {
     for restarts in [false, true] {
         scenario("new source before its record", async |run| {
-            let copying = |source: &str| {
-                let mut spec = json!({
-                    "source": selection(Kind::Source),
-                    "targets": [selection(Kind::Widget)],
-                    "labels": {"include": ["k*"]},
-                    "removalDelay": "0s",
-                });
-                spec["source"]["name"] = json!(source);
-                Edit::Rule(rule(), spec)
-            };
+            let naming = |source| Edit::Rule(rule(), copying(source, &selection(Kind::Widget)));
             for name in ["first", "second"] {
                 run.create(Id::new(Kind::Source, name), &[("k", "x")]).await;
             }
             run.create_widgets(1).await;
-            run.perform(&copying("first")).await;
+            run.perform(&naming("first")).await;
             run.settle().await?;
 
             run.world.lock().armed.extend([(Traffic::Writes(Kind::Widget.plural()), Mishap::Throttle); 30]);
-            run.perform(&copying("second")).await;
+            run.perform(&naming("second")).await;
             run.pass(5 * SECOND).await?;
             if restarts {
                 run.replicas.kill_all();
@@ -383,17 +369,11 @@ fn a_source_that_an_edit_has_named_is_created_again_before_any_record_names_it()
 }
 
 #[test]
-fn a_source_is_created_again_before_the_status_has_checked_any() {
+fn a_source_is_created_again_right_after_the_first_write() {
     scenario("new source at once", async |run| {
         run.create_widgets(1).await;
         run.create(Id::new(Kind::Source, "all"), &[("k", "x")]).await;
-        let mut spec = json!({
-            "source": selection(Kind::Source),
-            "targets": [selection(Kind::Widget)],
-            "labels": {"include": ["k*"]},
-        });
-        spec["source"]["name"] = json!("all");
-        run.perform(&Edit::Rule(rule(), spec)).await;
+        run.perform(&Edit::Rule(rule(), copying("all", &selection(Kind::Widget)))).await;
         for _ in 0..100 {
             if run.with_key(Kind::Widget, 1) == 0 {
                 run.pass(SECOND / 100).await?;
@@ -403,6 +383,36 @@ fn a_source_is_created_again_before_the_status_has_checked_any() {
         run.create(Id::new(Kind::Source, "all"), &[]).await;
         run.pass(60 * SECOND).await?;
         ensure(run.with_key(Kind::Widget, 1) == 1 && run.hold().is_some(), "a key went without approval")?;
+        run.settle().await
+    });
+}
+
+#[test]
+fn a_key_from_admission_is_held_though_no_operator_saw_it_before_its_source_was_created_again() {
+    scenario("unseen admission", async |run| {
+        let (source, late) = (Id::new(Kind::Source, "all"), object(Kind::Doodad, 0));
+        let mut spec = copying("all", &selection(Kind::Doodad));
+        spec["targets"] = json!([selection(Kind::Doodad), selection(Kind::Widget)]);
+        spec["admission"] = json!({});
+        run.create(source.clone(), &[("k", "x")]).await;
+        run.create(object(Kind::Doodad, 1), &[]).await;
+        run.perform(&Edit::Rule(rule(), spec)).await;
+        run.settle().await?;
+        run.perform(&Edit::Delete(object(Kind::Doodad, 1))).await;
+        run.settle().await?;
+
+        let doodads = Extent { plural: Some(Kind::Doodad.plural()), ..Extent::cluster(HUB) };
+        run.world.lock().disturb_watches(&doodads, WatchMishap::Stall(60 * SECOND));
+        run.pass(SECOND).await?;
+        run.create(late, &[]).await;
+        ensure(run.with_key(Kind::Doodad, 1) == 1, "admission added no key")?;
+        run.create(source, &[("k1", "x")]).await;
+        run.pass(SECOND).await?;
+        run.create_widgets(1).await;
+        run.pass(10 * SECOND).await?;
+        run.replicas.kill_all();
+        run.pass(60 * SECOND).await?;
+        ensure(run.with_key(Kind::Doodad, 1) == 1 && run.hold().is_some(), "a key went without approval")?;
         run.settle().await
     });
 }

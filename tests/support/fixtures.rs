@@ -96,12 +96,19 @@ impl Object {
         json!([{"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "uid": uid, "controller": true}])
     }
 
-    /// Deletes the object, and creates it again from an export without `managedFields`, as a backup tool does.
+    /// Without `managedFields`, as a backup tool keeps it.
     #[track_caller]
-    pub fn restore(&self) {
+    pub fn export(&self) -> Value {
         let mut export = self.get();
         let metadata = export["metadata"].as_object_mut().expect("metadata is a map");
         metadata.retain(|field, _| matches!(field.as_str(), "name" | "namespace" | "labels" | "annotations"));
+        export
+    }
+
+    /// Deletes the object, and creates it again from an export.
+    #[track_caller]
+    pub fn restore(&self) {
+        let export = self.export();
         self.delete();
         self.api.by("backup").create(export);
     }

@@ -109,11 +109,11 @@ impl Reconciler {
         let RuleState { ledger, rested_at, .. } = self.by_rule.get_mut(&state.rule)?;
         self.ledger_timers.set_at_latest(&state.rule, *rested_at);
         let backlog_before = state.targets.backlog.all;
-        let bytes_before = state.targets.bytes() + ledger.bytes;
+        let bytes_before = state.targets.bytes() + ledger.bytes();
         let result = change(state, ledger);
         self.backlog += state.targets.backlog.all - backlog_before;
         if state.party.is_tenant() {
-            self.tenants_growth += (state.targets.bytes() + ledger.bytes).saturating_sub(bytes_before);
+            self.tenants_growth += (state.targets.bytes() + ledger.bytes()).saturating_sub(bytes_before);
         }
         self.to_plan.add(id, state, now);
         let behind_since = state.targets.backlog.behind_since.oldest();
@@ -191,7 +191,7 @@ impl Reconciler {
     /// The memory that is kept for the rule's targets.
     pub fn bytes(&self, rule: &str) -> usize {
         let Some(RuleState { sets, ledger, .. }) = self.by_rule.get(rule) else { return 0 };
-        ledger.bytes + sets.iter().filter_map(|id| self.sets.get(id)).map(|set| set.targets.bytes()).sum::<usize>()
+        ledger.bytes() + sets.iter().filter_map(|id| self.sets.get(id)).map(|set| set.targets.bytes()).sum::<usize>()
     }
 
     fn drop_sets(&mut self, sets: &[TargetSetId]) {

@@ -36,7 +36,7 @@ pub struct Ledger {
     forecast: Option<Held>,
     entries: BTreeMap<TargetRef, Entry>,
     /// The memory that those take.
-    pub bytes: usize,
+    bytes: usize,
     causes: Causes,
     /// The targets that may yet lose a key to something that has already happened. While there is one, the rule as
     /// a whole is checked no further.
@@ -183,7 +183,8 @@ impl Ledger {
     }
 
     /// A set that the inventory lacks has keys in the rule's name: an earlier rule of that name has left them, or their
-    /// cluster has been out of reach of its Secret. Nothing says under which spec they were written, so they count as edited.
+    /// cluster has been out of reach of its Secret. Nothing says under which spec they were written, so they count as
+    /// edited.
     pub fn meet_unchecked_keys(&mut self) {
         self.causes.uncheck();
     }
@@ -206,6 +207,11 @@ impl Ledger {
         self.is_dirty = true;
     }
 
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.causes.successors.bytes()
+    }
+
     /// How many targets have a loss.
     pub fn len(&self) -> usize {
         self.entries.len()
@@ -220,12 +226,12 @@ impl Ledger {
     pub fn enter(&mut self, at: &TargetRef, sighting: &Sighting, known: &mut Acquaintance, now: Instant) -> Clearance {
         let is_from_before = known.is_unplanned();
         let causes = self.causes.attribute(sighting, known);
-        if sighting.may_lose_more() || sighting.has_stale_trail() {
+        if sighting.may_lose_more() {
             self.unsettled.insert(at.clone());
         } else {
             self.unsettled.remove(at);
         }
-        match sighting.uid.filter(|_| !sighting.is_final() || sighting.has_stale_trail()) {
+        match sighting.uid.filter(|_| !sighting.is_final()) {
             Some(uid) => self.behind.insert(at.clone(), digest(uid)),
             None => self.behind.remove(at),
         };

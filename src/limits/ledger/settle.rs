@@ -76,7 +76,8 @@ impl Ledger {
         let base = Some(earlier.max(sight.with_keys));
         let has_new_base = std::mem::replace(&mut self.base, base) != base;
         let is_checked_further = self.check_further(sight);
-        self.causes.servers.take_is_changed() || is_checked_further || has_new_base
+        let has_met_more = self.causes.servers.take_is_changed() | self.causes.successors.take_is_changed();
+        has_met_more || is_checked_further || has_new_base
     }
 
     fn check_further(&mut self, sight: &Sight) -> bool {
@@ -87,8 +88,9 @@ impl Ledger {
                 let losses = self.entries.values().flat_map(|entry| &entry.items).map(|item| &item.loss);
                 if is_current {
                     self.causes.servers.seen_through(losses);
+                    self.causes.successors.seen_through();
                 }
-                self.causes.seen_through(is_current, has_keys)
+                self.causes.seen_through(has_keys)
             }
             Some(sets) if is_current => {
                 let behind = sets.iter().chain(self.behind.values()).copied();

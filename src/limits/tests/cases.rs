@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{
     Run,
     Step::{
-        self, Approve, Arrive, Change, Crash, Drop, DropAndChange, DropLater, Edit, Gain, Hide, Recreate, SetLimits,
-        Share, Suspend, Undo, Unpair, Wait, Write,
+        self, Approve, Arrive, Change, Crash, Drop, DropAndChange, DropLater, Edit, Hide, Recreate, SetLimits, Share,
+        Suspend, Undo, Unpair, Wait, Write,
     },
 };
 use crate::api::{Hold, Status};
@@ -107,12 +107,14 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Edit(0..1), Share(0..1), Share(0..0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), Share(0..0)], ([0, 0], None, 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), drop(0..1)], ([0, 0], None, 1)),
-        (vec![Recreate(0..1, true), Arrive(0, 1)], ([0, 0], Some([1, 0]), 1)),
-        (vec![Recreate(20..21, true), Hide(SECOND_DOWN), Arrive(20, 1), Hide(ALL)], ([0, 0], Some([1, 0]), 1)),
-        (vec![Gain(0)], ([1, 0], None, 0)),
-        (vec![Recreate(0..1, true), Gain(0)], ([0, 0], Some([1, 0]), 1)),
-        (vec![Recreate(0..1, true), Gain(0), Undo(0..1), drop(0..1)], ([1, 0], None, 1)),
-        (vec![Recreate(0..1, true), Arrive(0, 99)], ([1, 0], None, 0)),
+        (vec![Arrive(0)], ([1, 0], None, 0)),
+        (vec![Recreate(0..1, true), Arrive(0)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(0..1, true), Crash, Arrive(0)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(20..21, true), Hide(SECOND_DOWN), Arrive(20), Hide(ALL)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(0..1, true), Arrive(0), Undo(0..1), drop(0..1)], ([1, 0], None, 1)),
+        (vec![Recreate(0..1, true), Crash, Recreate(0..1, false)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Recreate(0..1, true), Crash, DropLater(0..1), Crash, Drop(0..1, "later")], ([1, 0], None, 0)),
+        (vec![Recreate(20..21, true), Crash, Hide(SECOND_DOWN), drop(20..21), Crash, Hide(ALL)], ([1, 0], None, 0)),
     ];
     for (steps, expected) in cases {
         check(&Value::Null, &steps, expected);

@@ -11,20 +11,19 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{
-    Acquaintance, FirstPass, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::OwnedKeys,
-    sighting::TargetRef,
-};
+use super::{Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Extent, sighting::TargetRef};
 use crate::{
     api::{Hold, LossCause, RuleObject, Status},
     cache::TargetSetId,
-    object::{ObjectKey, Projection, Snapshot},
-    plan::{Birth, Loss},
+    object::{ObjectKey, record::digest},
+    plan::{Lineage, Loss, Successor},
     rule::{ByLoss, Installation, LossKind, Rule},
 };
 
 const TARGETS: u8 = 60;
 const PER_SET: u8 = 20;
+/// Those that a source has, unless a target is about to lose them.
+const KEYS: [&str; 5] = ["a", "b", "later", "edited", "recreated"];
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -38,12 +37,10 @@ enum Step {
     DropAndChange(Range<u8>, Range<u8>),
     /// An edit of the rule takes the key `edited` from them.
     Edit(Range<u8>),
-    /// Their sources are created again, with the key `recreated` or without it.
+    /// Their sources are created again with the keys that they had, or without the key `recreated`.
     Recreate(Range<u8>, bool),
-    /// This target was created at that time, and is first seen now, with a key that its source lacks.
-    Arrive(u8, u32),
-    /// This target is seen with a key that no plan gave it, and that its source lacks.
-    Gain(u8),
+    /// This target is first seen now, with a key from its first source that the present one has never had.
+    Arrive(u8),
     Undo(Range<u8>),
     /// An edit of the rule that changes only its limits.
     SetLimits(Value),
@@ -68,10 +65,9 @@ type Subject = (u8, &'static str, Option<&'static str>);
 struct Target {
     /// By key: the new value of a change, and whether it is due.
     losses: BTreeMap<&'static str, (Option<&'static str>, bool)>,
-    source: Snapshot,
-    /// When it was created, if it has come since the first pass.
-    arrived: Option<u32>,
-    keys: usize,
+    /// The record names source 0. Any other is a successor.
+    source: u32,
+    has_arrived: bool,
 }
 
 struct Process {
@@ -86,7 +82,6 @@ struct Run {
     stored: Status,
     targets: Vec<Target>,
     hidden: [bool; 3],
-    has_had_outage: bool,
     unpaired: Range<u8>,
     shared: Range<u8>,
     process: Option<Process>,
@@ -97,11 +92,6 @@ struct Run {
     written: Vec<(Minute, Subject)>,
     /// Of the holds that have been stored.
     ids: BTreeSet<String>,
-}
-
-fn source(created: u32) -> Snapshot {
-    let json = json!({"metadata": {"name": "source", "uid": format!("source-{created}")}}).to_string();
-    Snapshot { created, ..Snapshot::parse(&json, "v1", "ConfigMap", &Projection::default()).unwrap() }
 }
 
 fn target_ref(number: u8) -> TargetRef {
@@ -116,11 +106,8 @@ impl Run {
             generation: 1,
             approval: None,
             stored: Status::default(),
-            targets: (0..TARGETS)
-                .map(|_| Target { losses: BTreeMap::new(), source: source(1), arrived: None, keys: 1 })
-                .collect(),
+            targets: (0..TARGETS).map(|_| Target { losses: BTreeMap::new(), source: 0, has_arrived: false }).collect(),
             hidden: [false; 3],
-            has_had_outage: false,
             unpaired: 0..0,
             shared: 0..0,
             process: None,
@@ -154,9 +141,15 @@ impl Run {
         (0..).zip(&self.targets).flat_map(of_target).collect()
     }
 
-    /// As the planner gives it, which knows nothing of edits or of earlier sources.
+    fn successor(&self, number: u8, key: &str) -> Option<Successor> {
+        let source = self.targets[usize::from(number)].source;
+        let (name, key) = (number.into(), digest(&format!("{number} {source} {key}")));
+        (source > 0).then_some(Successor { name, uid: source.into(), key, created: source, is_certain: true })
+    }
+
+    /// As the planner gives it, which knows nothing of edits or of earlier plans.
     fn loss(&self, (number, key, value): Subject) -> Loss {
-        let Target { losses, source, .. } = &self.targets[usize::from(number)];
+        let losses = &self.targets[usize::from(number)].losses;
         Loss {
             kind: if value.is_some() { LossKind::Change } else { LossKind::Removal },
             path: "metadata.labels".into(),
@@ -164,11 +157,10 @@ impl Run {
             value: value.map(Into::into),
             is_due: losses.get(key).is_some_and(|(_, is_due)| *is_due),
             cause: LossCause::SourceChanged,
-            source: value.is_none().then(|| Birth {
-                created: source.created,
-                uid: source.uid.clone(),
-                is_successor: source.created > 1,
-            }),
+            lineage: self
+                .successor(number, key)
+                .filter(|_| value.is_none())
+                .map_or(Lineage::Unbroken, Lineage::Successor),
         }
     }
 
@@ -196,24 +188,22 @@ impl Run {
             }
             Step::Recreate(targets, has_key) => {
                 for number in targets.clone() {
-                    self.targets[usize::from(number)].source = source(self.counter);
+                    self.targets[usize::from(number)].source = self.counter;
                 }
                 self.lose(if has_key { 0..0 } else { targets }, "recreated", None, true);
             }
-            Step::Arrive(number, created) => {
-                self.targets[usize::from(number)].arrived = Some(created);
-                self.process.as_mut().unwrap().known.remove(&number);
+            Step::Arrive(number) => {
+                self.targets[usize::from(number)].has_arrived = true;
+                if let Some(process) = &mut self.process {
+                    process.known.remove(&number);
+                }
                 self.lose(number..number + 1, "arrived", None, true);
-            }
-            Step::Gain(number) => {
-                self.targets[usize::from(number)].keys += 1;
-                self.lose(number..number + 1, "gained", None, true);
             }
             Step::Undo(targets) => targets.for_each(|number| self.targets[usize::from(number)].losses.clear()),
             Step::SetLimits(limits) => (self.spec["limits"], self.generation) = (limits, self.generation + 1),
             Step::Approve => self.approval = self.waiting_hold().map(|hold| hold.id.clone()).or(self.approval.take()),
             Step::Wait(minutes) => self.minute.0 += minutes,
-            Step::Hide(hidden) => (self.hidden, self.has_had_outage) = (hidden, true),
+            Step::Hide(hidden) => self.hidden = hidden,
             Step::Unpair(targets) => self.unpaired = targets,
             Step::Share(targets) => self.shared = targets,
             Step::Suspend => {
@@ -238,28 +228,23 @@ impl Run {
         let visible = || (0..TARGETS).filter(|number| self.is_visible(*number));
         for number in visible() {
             let is_unpaired = self.unpaired.contains(&number);
-            let object = self.targets[usize::from(number)].source.clone().into();
-            let kind = crate::object::GroupKind::new("v1", "ConfigMap");
-            let source = crate::plan::FoundSource { object, kind, cluster: None, secret: None, server: "".into() };
-            let sources = crate::plan::SourceGroup::new(vec![source]);
-            let Target { arrived, keys, .. } = self.targets[usize::from(number)];
+            let target = &self.targets[usize::from(number)];
+            let given = KEYS.into_iter().filter(|key| !is_unpaired && !target.losses.contains_key(key));
+            let giving_successors: Vec<_> = given.filter_map(|key| self.successor(number, key)).collect();
             let losses = of_target(number).filter(|_| !is_unpaired).map(|subject| self.loss(subject));
             let (shared, losses): (Vec<_>, Vec<_>) = losses.partition(|_| self.shared.contains(&number));
             let sighting = Sighting {
                 set: (number / PER_SET).into(),
-                created: arrived.unwrap_or_default(),
-                owned: Some(OwnedKeys { before: keys, after: keys, has_stale_trail: false }),
+                giving_successors: &giving_successors,
+                has_stale_trail: false,
                 left_to_others: &shared.iter().map(|loss| (loss.path.clone(), loss.key.clone())).collect::<Vec<_>>(),
                 may_have_unseen_write: false,
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
                 losses: &losses,
-                sources: (!is_unpaired).then_some(&sources),
+                sources: None,
                 extent: if is_unpaired { Extent::WithoutSource { is_reported: true } } else { Extent::Whole },
-                first_pass: match arrived {
-                    None => Some(FirstPass::AfterStart),
-                    Some(_) => self.has_had_outage.then_some(FirstPass::AfterEditOrOutage),
-                },
+                is_first_pass: !target.has_arrived,
             };
             process.ledger.enter(&target_ref(number), &sighting, process.known.entry(number).or_default(), self.now);
         }

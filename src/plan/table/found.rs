@@ -55,7 +55,7 @@ impl Row<'_> {
             .then(|| from.split_key().map_or_else(|| from.clone(), |(map, _)| map));
         let is_from_there = |step: &Str| match &map {
             Some(map) => sources.iter().any(|source| source.located().step(Some(map)) == *step),
-            None => sources.at_step(step).is_some(),
+            None => sources.known_as(step).is_some(),
         };
         found.source.as_ref().is_some_and(is_from_there) && mapping.takes(&from, &self.key)
     }

@@ -3,13 +3,9 @@
 use super::Row;
 use crate::{
     api::{Action, LossCause},
-    object::{
-        Str,
-        record::{OwnedValue, value_digest},
-        same_value,
-    },
-    plan::{Birth, Decision, Loss, Plan, PlanInput, Source, TargetMatch, Wait, key_states::KeyState},
-    rule::{Limits, LossKind, Origin, Pairing},
+    object::{Str, record::OwnedValue, same_value},
+    plan::{Decision, Lineage, Loss, Plan, PlanInput, Source, TargetMatch, Wait, key_states::KeyState},
+    rule::{Limits, LossKind, Origin},
 };
 
 impl Row<'_> {
@@ -19,9 +15,9 @@ impl Row<'_> {
             return false;
         }
         let (path, key) = (self.slot.path().text().clone(), self.key.clone());
-        let source =
-            if kind == LossKind::Removal && !self.slot.retires(&self.key) { self.namesake_of_source() } else { None };
-        let loss = Loss { kind, path, key, value: value.cloned(), is_due, cause: self.cause(), source };
+        let is_of_source = kind == LossKind::Removal && !self.slot.retires(&self.key);
+        let lineage = if is_of_source { self.lineage() } else { Lineage::Unbroken };
+        let loss = Loss { kind, path, key, value: value.cloned(), is_due, cause: self.cause(), lineage };
         let waits = !(self.input.is_allowed)(&loss);
         plan.losses.push(loss);
         waits
@@ -36,25 +32,6 @@ impl Row<'_> {
             TargetMatch::Matched(Source::Missing, _) => LossCause::SourceGone,
             TargetMatch::Matched(..) | TargetMatch::Unclear(_) => LossCause::SourceChanged,
         }
-    }
-
-    /// A trail has the source's name, but not its uid: a source that comes back with its keys must cost no write.
-    fn namesake_of_source(&self) -> Option<Birth> {
-        let TargetMatch::Matched(Source::Found(sources), _) = self.input.target_match else { return None };
-        let last_step = match self.key_state() {
-            Some(KeyState::Retained { owned, .. }) => owned.trail.last(),
-            _ => self.claimants.recorded.and_then(|it| it.via.last()),
-        };
-        let source = match (last_step, &sources[..]) {
-            _ if self.input.rule.pairing == Pairing::Itself => None,
-            (Some(last_step), _) => sources.at_step(last_step),
-            (None, [only]) => Some(only),
-            (None, _) => None,
-        };
-        let source = &source?.object;
-        let origin_uid = self.claimants.recorded.and_then(|it| it.origin_uid.as_ref());
-        let is_successor = origin_uid.is_some_and(|origin| *origin != value_digest(&source.uid));
-        Some(Birth { created: source.created, uid: source.uid.clone(), is_successor })
     }
 
     pub(super) fn limits(&self) -> Limits {

@@ -3,6 +3,7 @@
 mod contest;
 mod fallback;
 mod found;
+mod lineage;
 mod losses;
 mod origin;
 mod release;
@@ -11,7 +12,7 @@ mod retire;
 use std::time::Instant;
 
 use super::{
-    Decision, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
+    Decision, Lineage, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
     claims::Claimants,
     contents::Contents,
     decision::Obstacle,
@@ -21,7 +22,11 @@ use super::{
 };
 use crate::{
     api::{Action, ConflictPolicy},
-    object::{Path, Record, Str, record::OwnedValue, same_value},
+    object::{
+        Path, Record, Str,
+        record::{self, OwnedValue, RecordedKeys},
+        same_value,
+    },
     rule::Origin,
 };
 
@@ -74,13 +79,20 @@ impl Row<'_> {
             Want::Value { value, origin, trail } => {
                 let found = self.as_found(&value, &origin, &trail);
                 let origin_uid = self.origin_uid(&value, &origin, &trail, plan);
+                let source = self.source_id(&trail);
+                if self.claimants.ours
+                    && let Lineage::Successor(successor) = self.lineage()
+                    && source.as_ref().is_some_and(|source| record::digest(&source.uid) == successor.uid)
+                {
+                    plan.giving_successors.push(successor);
+                }
                 let decide = if origin == Origin::Default { Self::fall_back } else { Self::pursue };
                 decision.wanted = Some((value.clone(), origin));
                 let recorded = self.claimants.recorded.and_then(|it| it.via.last());
                 let has_other_source = recorded.zip(trail.last()).is_some_and(|(recorded, now)| recorded != now);
                 decide(
                     self,
-                    OwnedValue { value, trail, origin_uid, offered: false, found, is_unmanaged: false },
+                    OwnedValue { value, trail, origin_uid, source, offered: false, found, is_unmanaged: false },
                     &mut decision,
                     plan,
                 );
@@ -153,6 +165,7 @@ impl Row<'_> {
             value: value.clone(),
             trail: recorded.map(|it| it.via.clone()).unwrap_or_default(),
             origin_uid: recorded.and_then(|it| it.origin_uid.clone()),
+            source: recorded.and_then(RecordedKeys::source),
             offered: recorded.is_some_and(|it| it.offered),
             found: self.found(),
             is_unmanaged: recorded.is_some_and(|it| it.unowned.contains_key(&self.key)),

@@ -36,7 +36,13 @@ impl Row<'_> {
     /// The value that the request gave, as the record has it.
     fn as_requested(&self) -> Option<OwnedValue> {
         let value = self.record?.value(self.slot.path().text(), &self.key).filter(|_| self.is_of_request())?;
-        Some(OwnedValue { value: value.clone(), trail: self.claimants.recorded?.via.clone(), ..OwnedValue::default() })
+        let keys = self.claimants.recorded?;
+        Some(OwnedValue {
+            value: value.clone(),
+            trail: keys.via.clone(),
+            source: keys.source(),
+            ..OwnedValue::default()
+        })
     }
 
     /// Keeps owning, and repairing, a key for which there is no new value.

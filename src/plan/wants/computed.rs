@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::{Steps, reads_target, with_source};
+use super::{Steps, with_source};
 use crate::{
     api::{ConflictPolicy, MissingSourcePolicy},
     expression::Variable,
@@ -37,7 +37,7 @@ impl Steps<'_> {
         }
         let evaluate = || self.evaluate(slot, key, formula);
         match self.once(
-            !reads_target(formula) && !formula.reads_request,
+            !formula.reads_target() && !formula.reads_request,
             |known| &mut known.computed,
             formula.number,
             evaluate,

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::{MAX_LISTED, MissingSourcePolicy, Reason},
-    expression::{Inputs, Variable},
+    expression::Inputs,
     object::{Snapshot, Str, record::Trail, same_value},
     rule::{Context, Entry, Formula, MAX_KEYS, Mapping, Origin, Pairing, TOO_MANY_KEYS},
 };
@@ -124,10 +124,6 @@ fn usable_memo<'a>(input: &PlanInput, sources: &'a SourceGroup) -> Option<&'a Me
     (!may_return).then_some(memo)
 }
 
-fn reads_target(formula: &Formula) -> bool {
-    formula.expression.uses(Variable::Target)
-}
-
 fn merge(wants: &mut Wants, key: Str, want: Want) {
     match wants.entry(key) {
         btree_map::Entry::Vacant(vacant) => drop(vacant.insert(want)),
@@ -149,7 +145,7 @@ impl<'a> Steps<'a> {
             let seen = self.sources.iter().map(|it| if sees_bare_source { (self.bare_target)() } else { &*it.object });
             inputs.sources = self.seen_sources.get_or_init(|| seen.collect());
         }
-        inputs.target = formulas.any(reads_target).then(self.bare_target);
+        inputs.target = formulas.any(Formula::reads_target).then(self.bare_target);
         Context { inputs, evaluations: self.input.evaluations }
     }
 
@@ -188,7 +184,8 @@ impl<'a> Steps<'a> {
 
     fn wants(&self, slot: &Slot, mapping: &Mapping, plan: &mut Plan) -> Wants {
         let Copies { mut wants, failure, skipped, earlier } = if mapping.reads().next().is_some() {
-            let is_for_any_target = !mapping.transform_key.iter().chain(&mapping.transform_value).any(reads_target);
+            let is_for_any_target =
+                !mapping.transform_key.iter().chain(&mapping.transform_value).any(Formula::reads_target);
             // A part of the sources would not do: the others may disagree.
             let cut_short = |why: &str| Copies { failure: Some((None, why.into())), ..Copies::default() };
             let copy = || self.copies(slot, mapping).unwrap_or_else(cut_short);

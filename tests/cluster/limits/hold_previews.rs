@@ -47,7 +47,7 @@ fn a_target_without_its_source_makes_neither_plan_nor_a_restart_hold_an_ordinary
     rule.wait_reason("SourceMissing");
     let harmless = "{labels: {include: [team, tier, more]}}";
     t.rule(t.spec(harmless));
-    rule.wait("a check of the others", |rule| rule["status"]["checked"]["ahead"]["spec"].is_string());
+    rule.wait("a check of the others", |rule| rule["status"]["checked"]["except"].is_string());
     operator.kill();
 
     t.sources[0].label("{team: null}");

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{
     Groups, Object, Operator, PlaneOptions, Remote, Test, assert_mentions, column, copy_labels, here, through, yaml,
@@ -181,21 +181,19 @@ fn a_cluster_that_its_secret_leads_back_to_loses_no_key_to_what_happened_meanwhi
     let t = Test::shared();
     let (second, first) = (Remote::on(&t.plane, &t, "second"), Remote::shared(&t));
     let source = t.config_map("{name: source, labels: {team: red}}");
-    let target = first.config_map("{name: target}");
+    let (target, twin) = (first.config_map("{name: target}"), second.config_map("{name: target}"));
     let mut operator = t.operator();
     let rule = t.rule(copy_labels(&here("source"), &[through("remote", "target")]));
     rule.wait_synced();
-    let checked = |rule: &Value| rule["status"]["checked"]["newestSources"].clone();
-    let earlier = checked(&rule.wait("a checked source", |rule| checked(rule).is_string()));
     let revisions = target.watch();
 
     while_down(&mut operator, true, || {
-        second.config_map("{name: target}");
         t.kubeconfig_secret("remote", second.account.config());
         source.delete();
         t.config_map("{name: source, labels: {tier: gold}}");
     });
-    rule.wait("a check of the new source", |rule| checked(rule) != earlier);
+    twin.wait_labels("{tier: gold}");
+    rule.wait_synced();
     while_down(&mut operator, true, || drop(t.kubeconfig_secret("remote", first.account.config())));
 
     rule.wait_hold(1, 0);

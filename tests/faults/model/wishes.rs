@@ -26,7 +26,7 @@ pub struct Wish<'a> {
 pub enum Origin {
     Set,
     Default,
-    Source { name: String, uid: String, created: String },
+    Source { name: String, uid: String },
 }
 
 /// A rule that may be holding the key.
@@ -55,9 +55,7 @@ impl<'a> Wish<'a> {
         Some(match self.step? {
             Step::Set => Origin::Set,
             Step::Default => Origin::Default,
-            Step::Source => {
-                Origin::Source { name: field("name"), uid: field("uid"), created: field("creationTimestamp") }
-            }
+            Step::Source => Origin::Source { name: field("name"), uid: field("uid") },
         })
     }
 }

@@ -4,27 +4,20 @@ use serde_json::Value;
 
 use crate::model::mapping::Step;
 use crate::model::object::text;
+use crate::model::rule;
 use crate::model::wishes::{Origin, Stake, Wish};
-use crate::model::{Kind, rule};
 
 /// The parts of a spec in which a change is an edit.
 const EDITED: [&str; 6] = ["source", "targets", "match", "labels", "annotations", "fields"];
 
 /// Whether the rule can have gone from holding a key to this `value` without an edit, and with no new object in the
 /// place of the source.
-pub fn may_be_ordinary(Stake { wishes, origins, .. }: &Stake, target: &Value, value: Option<&String>) -> bool {
+pub fn may_be_ordinary(Stake { wishes, origins, .. }: &Stake, value: Option<&String>) -> bool {
     let holds = |wish: &&Wish| wish.keeps || wish.step.is_some_and(|step| step != Step::Default);
     let mut holding: Vec<_> = wishes.iter().filter(holds).map(|wish| wish.rule).collect();
     holding.dedup_by(|a, b| std::ptr::eq(*a, *b));
     let is_unedited = |wish: &Wish| holding.iter().any(|rule| is_same_selection(rule, wish.rule));
-    // A webhook that lags behind may give a new target a key of the source's predecessor.
-    let is_older = |source: &Value| {
-        let [source, target] = [source, target].map(|it| it["metadata"]["creationTimestamp"].as_str());
-        source.is_some() && source <= target
-    };
-    let may_be_admitted = |wish: &Wish| target["kind"] == Kind::Doodad.name() && is_older(wish.source);
-    let has_old_source =
-        |wish: &Wish| may_be_admitted(wish) || origins.iter().any(|origin| is_unreplaced(origin, wish.source));
+    let has_old_source = |wish: &Wish| origins.iter().any(|origin| is_unreplaced(origin, wish.source));
     let mut letting_go = wishes.iter().filter(|wish| wish.leads_to(value));
     letting_go.any(|wish| rule::is_deleted(wish.rule) || (has_old_source(wish) && is_unedited(wish)))
 }
@@ -33,16 +26,12 @@ fn is_same_selection(a: &Value, b: &Value) -> bool {
     EDITED.iter().all(|part| a["spec"][part] == b["spec"][part])
 }
 
-/// `source` is null for a target that has none. It may be older than the origin, if only the webhook has seen that.
+/// `source` is null for a target that has none.
 fn is_unreplaced(origin: &Origin, source: &Value) -> bool {
     let metadata = &source["metadata"];
     match origin {
         Origin::Set => true,
         Origin::Default => false,
-        Origin::Source { name, uid, created } => {
-            name != text(&metadata["name"])
-                || uid == text(&metadata["uid"])
-                || text(&metadata["creationTimestamp"]) < created.as_str()
-        }
+        Origin::Source { name, uid } => name != text(&metadata["name"]) || uid == text(&metadata["uid"]),
     }
 }

@@ -147,7 +147,7 @@ impl Model {
         let needs_no_approval = |stake: &Stake| {
             let has_own_limit = |rule: &Value| !rule["spec"]["limits"]["removals"].is_null();
             stake.wishes.iter().any(|wish| wish.leads_to(*value) && has_own_limit(wish.rule))
-                || accidents::may_be_ordinary(stake, &write.target.now, *value)
+                || accidents::may_be_ordinary(stake, *value)
         };
         let ids: Vec<_> = stakes.iter().map(|stake| stake.id).collect();
         (loss == Loss::Removal && !self.has_hidden_past(write) && !stakes.iter().any(needs_no_approval))

@@ -1,0 +1,56 @@
+//! Whether the object that has the name of a key's source is still the one that the key came from.
+
+use super::Row;
+use crate::{
+    object::record::{SourceId, Trail, digest},
+    plan::{Lineage, SourceGroup, Successor, TargetMatch, key_states::KeyState},
+    rule::Pairing,
+};
+
+impl Row<'_> {
+    fn sources(&self) -> Option<&SourceGroup> {
+        let TargetMatch::Matched(source, _) = self.input.target_match else { return None };
+        source.group().filter(|_| self.input.rule.pairing != Pairing::Itself)
+    }
+
+    /// For the record of a key that is wanted with this trail.
+    pub(super) fn source_id(&self, trail: &Trail) -> Option<SourceId> {
+        Some(self.sources()?.known_as(trail.last()?)?.1.clone())
+    }
+
+    /// Of a key that the rule owns.
+    pub(super) fn lineage(&self) -> Lineage {
+        let (last_step, recorded) = match (self.key_state(), self.claimants.recorded) {
+            (Some(KeyState::Retained { owned, .. }), _) => (owned.trail.last(), owned.source.clone()),
+            (_, Some(keys)) => (keys.via.last(), keys.source()),
+            _ => (None, None),
+        };
+        let Some(sources) = self.sources() else { return Lineage::Untraced };
+        let step = match (last_step, &sources[..]) {
+            (Some(step), _) => step.clone(),
+            (None, [only]) if self.may_come_from_source() => only.located().step(None),
+            (None, _) => return Lineage::Untraced,
+        };
+        let namesake = sources.known_as(&step).or_else(|| sources.known_as(recorded.as_ref()?.name.as_ref()?));
+        let Some((source, id)) = namesake else { return Lineage::Untraced };
+        let created = source.object.created;
+        let predates_target = created <= self.input.target.object.created;
+        if recorded.as_ref().map_or(predates_target, |recorded| recorded.uid == id.uid) {
+            return Lineage::Unbroken;
+        }
+        // What an expression gives one target says nothing of the next.
+        let varies = self.slot.mapping.as_ref().is_some_and(|mapping| mapping.reads_target_for(&self.key));
+        let target = if varies { &*self.input.target.object.uid } else { "" };
+        Lineage::Successor(Successor {
+            name: digest(id.name.as_ref().unwrap_or(&step)),
+            uid: digest(&id.uid),
+            key: digest(&[&id.uid, self.slot.path().text(), &self.key, target].join(" ")),
+            created,
+            is_certain: recorded.is_some(),
+        })
+    }
+
+    fn may_come_from_source(&self) -> bool {
+        self.slot.mapping.as_ref().is_some_and(|mapping| mapping.may_read_source_for(&self.key))
+    }
+}
