@@ -19,9 +19,11 @@ use crate::{
 /// What is remembered of one target from plan to plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Acquaintance {
-    /// How many edits there had been at its last whole plan. `None` before its first plan.
+    /// How many edits there had been at its last final plan. `None` before its first plan.
     edits: Option<u16>,
     has_whole_plan: bool,
+    /// The digest of the uid of the only source that it last had. For keys that have none on record, it says more than age.
+    source: Option<u32>,
 }
 
 impl Acquaintance {
@@ -127,10 +129,14 @@ impl Causes {
         // A target that arrives after an edit has had no part in it.
         let mark = sighting.is_first_pass.then(|| self.mark_of(sighting));
         let is_edited = *known.edits.get_or_insert(mark.map_or(self.edits, |mark| mark.edits)) != self.edits;
+        let source = sighting.sources.filter(|it| it.len() == 1).map(|only| digest(&only[0].object.uid));
+        let is_replaced = known.source.zip(source).is_some_and(|(before, now)| before != now);
         let cause = |loss: &Loss| {
             let is_recreated = match &loss.lineage {
                 Lineage::Unbroken => false,
+                Lineage::Presumed => is_replaced,
                 Lineage::Untraced => has_moved,
+                Lineage::Successor(successor) if !successor.is_certain && is_replaced => true,
                 Lineage::Successor(successor) => !self.successors.has_given(successor),
             };
             match loss.cause {
@@ -145,6 +151,7 @@ impl Causes {
         known.has_whole_plan |= sighting.extent == Extent::Whole;
         if sighting.is_final() {
             known.edits = Some(self.edits);
+            known.source = source.or(known.source);
         }
         causes
     }

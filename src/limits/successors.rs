@@ -1,8 +1,8 @@
 //! Tells a source that was created again without a key from one that came back with it, and has dropped it since.
 //!
 //! A record names the object that each key came from, and its successor costs no write. So what a successor has been
-//! seen to give is kept here, and in the status. That holds for every target, seen or not, so no order of events and no
-//! crash can let a removal through. Whatever is forgotten makes one wait for approval.
+//! seen to give is kept here, and in the status. That holds for every target, seen or not, and
+//! whatever a crash makes it forget only makes a removal wait for approval.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use super::digests::{self, Digests, MAX_LISTED, shorten};
 use crate::{
     api::{Checked, RuleObject},
+    object::record,
     plan::Successor,
 };
 
@@ -18,8 +19,8 @@ const SOURCE_BYTES: usize = 128;
 const KEY_BYTES: usize = 8;
 
 pub(super) struct Successors {
-    /// By the source's name, the latest object of that name, and its keys that this process has seen or asked about.
-    given: BTreeMap<u64, (u64, Digests)>,
+    /// By the digest of a uid, the keys that this process has seen or asked about.
+    given: BTreeMap<u64, Digests>,
     count: usize,
     /// From the status. What no target has needed by the first complete view is dropped.
     stored: Digests,
@@ -47,7 +48,7 @@ impl Successors {
     }
 
     pub fn store(&self, checked: &mut Checked) {
-        let given = self.given.values().flat_map(|(_, keys)| keys).take(MAX_LISTED);
+        let given = self.given.values().flatten().take(MAX_LISTED);
         checked.source_keys = digests::store(&given.chain(&self.stored).copied().collect(), MAX_LISTED);
         checked.sources_until.clone_from(&self.sources_until);
     }
@@ -71,11 +72,7 @@ impl Successors {
         if self.is_cleared_by_age(successor) {
             return;
         }
-        let (uid, keys) = self.given.entry(successor.name).or_default();
-        if std::mem::replace(uid, successor.uid) != successor.uid {
-            self.count -= std::mem::take(keys).len();
-        }
-        if keys.insert(shorten(successor.key)) {
+        if self.given.entry(successor.uid).or_default().insert(shorten(successor.key)) {
             self.count += 1;
             self.is_changed = true;
         }
@@ -87,8 +84,14 @@ impl Successors {
         if self.stored.contains(&key) {
             self.see_giving(successor);
         }
-        self.is_cleared_by_age(successor)
-            || self.given.get(&successor.name).is_some_and(|(_, keys)| keys.contains(&key))
+        self.is_cleared_by_age(successor) || self.given.get(&successor.uid).is_some_and(|keys| keys.contains(&key))
+    }
+
+    pub fn forget(&mut self, uid: &str) {
+        if let Some(keys) = self.given.remove(&record::digest(uid)) {
+            self.count -= keys.len();
+            self.is_changed = true;
+        }
     }
 
     /// Every target has been planned with all that is known of the sources.

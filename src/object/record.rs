@@ -287,6 +287,21 @@ mod tests {
     }
 
     #[test]
+    fn a_source_is_an_addition_to_version_1_that_repeats_no_origin() {
+        for (origin_uid, name, expected) in [
+            (None, None, r#""sourceUid":"u""#),
+            (Some("u"), Some("n"), r#""originUid":"u","sourceName":"n""#),
+            (Some("o"), None, r#""originUid":"o","sourceUid":"u""#),
+        ] {
+            let source = Some(SourceId { uid: "u".into(), name: name.map(Str::from) });
+            let owned = OwnedValue { origin_uid: origin_uid.map(Str::from), source, ..OwnedValue::default() };
+            let text = Record::new("o", &[(&"p".into(), &"a".into(), &owned)]).unwrap().text();
+            assert!(text.ends_with(&format!(r#""keys":["a"],{expected}}}]}}"#)), "{text}");
+            assert_eq!(Record::read(&text, "o").unwrap().find("p", "a").unwrap().source(), owned.source);
+        }
+    }
+
+    #[test]
     fn keys_are_looked_up_in_any_order() {
         let held = r#"[{"path":"q","keys":["z","y","x","w","v"]},{"path":"p","keys":["e","d","c","b","z"]}]"#;
         let record = Record::read(&format!(r#"{{"v":1,"hash":"","object":"o","held":{held}}}"#), "o").unwrap();

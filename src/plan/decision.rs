@@ -63,16 +63,17 @@ pub struct Loss {
 pub enum Lineage {
     /// It is still the target's, or has no part in the loss.
     Unbroken,
+    /// No uid is on record, but the source of that name is no younger than the target.
+    Presumed,
     /// None of the target's sources is known to have its name.
     Untraced,
     Successor(Successor),
 }
 
-/// An object that has the name of a key's source, but not its uid.
+/// An object that has the name of a key's source, but is another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Successor {
-    /// Digests: of its name, of its uid, and of its uid with the key.
-    pub name: u64,
+    /// Digests: of its uid, and of that with the key.
     pub uid: u64,
     pub key: u64,
     pub created: u32,

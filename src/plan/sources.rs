@@ -17,6 +17,9 @@ use crate::{
     rule::{Location, Rule, SecretKey},
 };
 
+/// For the names and the id of one source.
+const ID_BYTES: usize = 200;
+
 /// A source, and where it was found.
 pub struct FoundSource {
     pub object: Arc<Snapshot>,
@@ -80,7 +83,9 @@ impl SourceGroup {
 
     /// The memory that it takes besides the objects, roughly.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.len() * 2 * size_of::<FoundSource>() + self.memo.as_ref().map_or(0, |it| it.bytes())
+        size_of::<Self>()
+            + self.len() * (2 * size_of::<FoundSource>() + ID_BYTES)
+            + self.memo.as_ref().map_or(0, |it| it.bytes())
     }
 
     /// For each other cluster that they are in, the digests of its Secret's name and of its server.

@@ -213,7 +213,14 @@ impl Reconciler {
         let Some((view, set)) = rules.set(event.tag.set) else { return };
         let versions = [event.old.as_deref(), event.new.as_deref()];
         if event.tag.role != Role::Targets {
-            self.update(set.id, now, |state| state.other_changed(view.rule(), set, event.tag.role, versions, now));
+            self.update_with_ledger(set.id, now, |state, ledger| {
+                if let (Role::Sources(_), [Some(old), new]) = (event.tag.role, versions)
+                    && new.is_none_or(|new| new.uid != old.uid)
+                {
+                    ledger.forget_source(&old.uid);
+                }
+                state.other_changed(view.rule(), set, event.tag.role, versions, now);
+            });
             return;
         }
         if let [Some(old), Some(new)] = versions

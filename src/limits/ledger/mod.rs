@@ -194,6 +194,11 @@ impl Ledger {
         self.causes.servers.meet_targets(id, set, server)
     }
 
+    /// A source is gone.
+    pub fn forget_source(&mut self, uid: &str) {
+        self.causes.successors.forget(uid);
+    }
+
     /// The rule no longer has this set. A hold keeps its targets until a complete view shows that they are gone.
     pub fn forget(&mut self, set: TargetSetId) {
         for (_, entry) in self.entries.extract_if(.., |(of, _), _| *of == set) {

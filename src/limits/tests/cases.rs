@@ -6,7 +6,7 @@ use super::{
     Run,
     Step::{
         self, Approve, Arrive, Change, Crash, Drop, DropAndChange, DropLater, Edit, Hide, Recreate, SetLimits, Share,
-        Suspend, Undo, Unpair, Wait, Write,
+        Suspend, Undo, Unpair, Upgrade, Wait, Write,
     },
 };
 use crate::api::{Hold, Status};
@@ -107,6 +107,9 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Edit(0..1), Share(0..1), Share(0..0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), Share(0..0)], ([0, 0], None, 1)),
         (vec![Edit(0..1), Share(0..1), Undo(0..1), drop(0..1)], ([0, 0], None, 1)),
+        (vec![Upgrade(0..1), Recreate(0..1, false)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Upgrade(0..1), Unpair(0..1), Recreate(0..1, false), Unpair(0..0)], ([0, 0], Some([1, 0]), 1)),
+        (vec![Upgrade(0..1), Recreate(0..1, true), drop(0..1)], ([1, 0], None, 0)),
         (vec![Arrive(0)], ([1, 0], None, 0)),
         (vec![Recreate(0..1, true), Arrive(0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Recreate(0..1, true), Crash, Arrive(0)], ([0, 0], Some([1, 0]), 1)),

@@ -15,8 +15,8 @@ use super::{Acquaintance, Ledger, Minute, Reach, Sight, Sighting, sighting::Exte
 use crate::{
     api::{Hold, LossCause, RuleObject, Status},
     cache::TargetSetId,
-    object::{ObjectKey, record::digest},
-    plan::{Lineage, Loss, Successor},
+    object::{GroupKind, ObjectKey, Projection, Snapshot, record::digest},
+    plan::{FoundSource, Lineage, Loss, SourceGroup, Successor},
     rule::{ByLoss, Installation, LossKind, Rule},
 };
 
@@ -39,6 +39,8 @@ enum Step {
     Edit(Range<u8>),
     /// Their sources are created again with the keys that they had, or without the key `recreated`.
     Recreate(Range<u8>, bool),
+    /// Their records name no uid, as those of 0.1, and their sources are older than they are.
+    Upgrade(Range<u8>),
     /// This target is first seen now, with a key from its first source that the present one has never had.
     Arrive(u8),
     Undo(Range<u8>),
@@ -67,6 +69,7 @@ struct Target {
     losses: BTreeMap<&'static str, (Option<&'static str>, bool)>,
     /// The record names source 0. Any other is a successor.
     source: u32,
+    has_uid_on_record: bool,
     has_arrived: bool,
 }
 
@@ -94,6 +97,13 @@ struct Run {
     ids: BTreeSet<String>,
 }
 
+fn only_source(uid: &str) -> SourceGroup {
+    let json = json!({"metadata": {"name": "source", "uid": uid}}).to_string();
+    let object = Snapshot::parse(&json, "v1", "ConfigMap", &Projection::default()).unwrap().into();
+    let kind = GroupKind::new("v1", "ConfigMap");
+    SourceGroup::new(vec![FoundSource { object, kind, cluster: None, secret: None, server: "".into() }])
+}
+
 fn target_ref(number: u8) -> TargetRef {
     (TargetSetId { view: 0, number: (number / PER_SET).into() }, ObjectKey::new(None, &number.to_string()))
 }
@@ -106,7 +116,9 @@ impl Run {
             generation: 1,
             approval: None,
             stored: Status::default(),
-            targets: (0..TARGETS).map(|_| Target { losses: BTreeMap::new(), source: 0, has_arrived: false }).collect(),
+            targets: (0..TARGETS)
+                .map(|_| Target { losses: BTreeMap::new(), source: 0, has_uid_on_record: true, has_arrived: false })
+                .collect(),
             hidden: [false; 3],
             unpaired: 0..0,
             shared: 0..0,
@@ -141,10 +153,14 @@ impl Run {
         (0..).zip(&self.targets).flat_map(of_target).collect()
     }
 
-    fn successor(&self, number: u8, key: &str) -> Option<Successor> {
-        let source = self.targets[usize::from(number)].source;
-        let (name, key) = (number.into(), digest(&format!("{number} {source} {key}")));
-        (source > 0).then_some(Successor { name, uid: source.into(), key, created: source, is_certain: true })
+    fn lineage(&self, number: u8, key: &str) -> Lineage {
+        let Target { source, has_uid_on_record, .. } = self.targets[usize::from(number)];
+        let (uid, key) = (digest(&format!("{number} {source}")), digest(&format!("{number} {source} {key}")));
+        match source {
+            _ if !has_uid_on_record => Lineage::Presumed,
+            0 => Lineage::Unbroken,
+            _ => Lineage::Successor(Successor { uid, key, created: source, is_certain: true }),
+        }
     }
 
     /// As the planner gives it, which knows nothing of edits or of earlier plans.
@@ -157,10 +173,7 @@ impl Run {
             value: value.map(Into::into),
             is_due: losses.get(key).is_some_and(|(_, is_due)| *is_due),
             cause: LossCause::SourceChanged,
-            lineage: self
-                .successor(number, key)
-                .filter(|_| value.is_none())
-                .map_or(Lineage::Unbroken, Lineage::Successor),
+            lineage: if value.is_some() { Lineage::Unbroken } else { self.lineage(number, key) },
         }
     }
 
@@ -192,6 +205,7 @@ impl Run {
                 }
                 self.lose(if has_key { 0..0 } else { targets }, "recreated", None, true);
             }
+            Step::Upgrade(targets) => targets.for_each(|it| self.targets[usize::from(it)].has_uid_on_record = false),
             Step::Arrive(number) => {
                 self.targets[usize::from(number)].has_arrived = true;
                 if let Some(process) = &mut self.process {
@@ -230,7 +244,9 @@ impl Run {
             let is_unpaired = self.unpaired.contains(&number);
             let target = &self.targets[usize::from(number)];
             let given = KEYS.into_iter().filter(|key| !is_unpaired && !target.losses.contains_key(key));
-            let giving_successors: Vec<_> = given.filter_map(|key| self.successor(number, key)).collect();
+            let successor = |key| if let Lineage::Successor(it) = self.lineage(number, key) { Some(it) } else { None };
+            let giving_successors: Vec<_> = given.filter_map(successor).collect();
+            let sources = only_source(&format!("{number} {}", target.source));
             let losses = of_target(number).filter(|_| !is_unpaired).map(|subject| self.loss(subject));
             let (shared, losses): (Vec<_>, Vec<_>) = losses.partition(|_| self.shared.contains(&number));
             let sighting = Sighting {
@@ -242,7 +258,7 @@ impl Run {
                 uid: Some(&format!("target-{number}")),
                 is_left: false,
                 losses: &losses,
-                sources: None,
+                sources: (!is_unpaired).then_some(&sources),
                 extent: if is_unpaired { Extent::WithoutSource { is_reported: true } } else { Extent::Whole },
                 is_first_pass: !target.has_arrived,
             };

@@ -31,23 +31,32 @@ impl Row<'_> {
             (None, [only]) if self.may_come_from_source() => only.located().step(None),
             (None, _) => return Lineage::Untraced,
         };
-        let namesake = sources.known_as(&step).or_else(|| sources.known_as(recorded.as_ref()?.name.as_ref()?));
+        let on_same_server = sources.known_as(&step);
+        let namesake = on_same_server.or_else(|| sources.known_as(recorded.as_ref()?.name.as_ref()?));
         let Some((source, id)) = namesake else { return Lineage::Untraced };
         let created = source.object.created;
-        let predates_target = created <= self.input.target.object.created;
-        if recorded.as_ref().map_or(predates_target, |recorded| recorded.uid == id.uid) {
-            return Lineage::Unbroken;
+        match &recorded {
+            // A server that was restored from a backup has the same uids.
+            Some(recorded) if recorded.uid == id.uid && on_same_server.is_some() => return Lineage::Unbroken,
+            None if created <= self.input.target.object.created => return Lineage::Presumed,
+            _ => {}
         }
         // What an expression gives one target says nothing of the next.
         let varies = self.slot.mapping.as_ref().is_some_and(|mapping| mapping.reads_target_for(&self.key));
         let target = if varies { &*self.input.target.object.uid } else { "" };
         Lineage::Successor(Successor {
-            name: digest(id.name.as_ref().unwrap_or(&step)),
-            uid: digest(&id.uid),
-            key: digest(&[&id.uid, self.slot.path().text(), &self.key, target].join(" ")),
+            uid: digest(&source.object.uid),
+            key: digest(&[&source.server, &id.uid, self.slot.path().text(), &self.key, target].join(" ")),
             created,
             is_certain: recorded.is_some(),
         })
+    }
+
+    /// The successor of an owned key's source, if that is the `giver` of the value that is wanted now.
+    pub(super) fn giving_successor(&self, giver: Option<&SourceId>) -> Option<Successor> {
+        let giver = giver.filter(|_| self.claimants.ours)?;
+        let Lineage::Successor(successor) = self.lineage() else { return None };
+        (*giver.uid == format!("{:016x}", successor.uid)).then_some(successor)
     }
 
     fn may_come_from_source(&self) -> bool {

@@ -12,7 +12,7 @@ mod retire;
 use std::time::Instant;
 
 use super::{
-    Decision, Lineage, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
+    Decision, Plan, PlanInput, Rival, Slot, TargetMatch, Verdict,
     claims::Claimants,
     contents::Contents,
     decision::Obstacle,
@@ -24,7 +24,7 @@ use crate::{
     api::{Action, ConflictPolicy},
     object::{
         Path, Record, Str,
-        record::{self, OwnedValue, RecordedKeys},
+        record::{OwnedValue, RecordedKeys},
         same_value,
     },
     rule::Origin,
@@ -80,12 +80,7 @@ impl Row<'_> {
                 let found = self.as_found(&value, &origin, &trail);
                 let origin_uid = self.origin_uid(&value, &origin, &trail, plan);
                 let source = self.source_id(&trail);
-                if self.claimants.ours
-                    && let Lineage::Successor(successor) = self.lineage()
-                    && source.as_ref().is_some_and(|source| record::digest(&source.uid) == successor.uid)
-                {
-                    plan.giving_successors.push(successor);
-                }
+                plan.giving_successors.extend(self.giving_successor(source.as_ref()));
                 let decide = if origin == Origin::Default { Self::fall_back } else { Self::pursue };
                 decision.wanted = Some((value.clone(), origin));
                 let recorded = self.claimants.recorded.and_then(|it| it.via.last());

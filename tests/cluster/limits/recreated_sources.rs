@@ -115,6 +115,41 @@ fn a_source_that_comes_back_with_its_keys_costs_no_write_and_may_drop_one_while_
 }
 
 #[test]
+fn the_status_forgets_the_keys_of_a_source_that_is_gone() {
+    let t = Groups::of(&[1]);
+    let _operator = t.operator();
+    let rule = t.synced_rule("{}");
+    t.sources[0].delete();
+    let successor = t.create_source("s0");
+    rule.wait("the new source's keys", |rule| rule["status"]["checked"]["sourceKeys"].is_string());
+
+    successor.delete();
+
+    rule.wait("the keys to be forgotten", |rule| rule["status"]["checked"]["sourceKeys"].is_null());
+}
+
+#[test]
+fn a_server_that_has_the_same_uids_is_still_another_one() {
+    let t = Test::shared();
+    let remote = Remote::shared(&t);
+    let source = remote.config_map("{name: source, labels: {team: red, tier: gold}}");
+    let target = t.config_map("{name: target}");
+    let mut operator = t.operator();
+    let rule = t.rule(copy_labels(&through("remote", "source"), &[here("target")]));
+    rule.wait_synced();
+    operator.kill();
+
+    // As if the keys had come from the server that this one was restored from.
+    let mut record = target.record("$ID").unwrap();
+    record["held"][0]["via"] = json!(["0123456789abcdef"]);
+    target.by("backup").annotate(json!({"applied.metasync.dev/$ID": record.to_string()}));
+    source.label("{team: null}");
+    operator.restart();
+
+    rule.wait_hold(1, 0);
+}
+
+#[test]
 fn without_a_uid_on_record_a_source_that_is_younger_than_target_and_rule_counts_as_new() {
     let t = Test::shared();
     let (source, target) = t.pair("{team: red, tier: gold}", "{}");
