@@ -79,6 +79,8 @@ struct Inner {
     confirmed_at: Option<Instant>,
     last_deletion: Option<Instant>,
     server: Option<Str>,
+    /// The same, as of the last whole list.
+    listed_server: Option<Str>,
     /// The `resourceVersion` of the Secret whose cluster the objects are of, and the latest that a roster has seen.
     secret_version: String,
     announced_secret_version: String,
@@ -194,6 +196,7 @@ impl Inner {
                     self.tell(Some(&old), None, true);
                 }
                 self.loaded = Some(self.projection.clone());
+                self.listed_server.clone_from(&self.server);
                 self.sends_events = true;
                 self.is_listing = false;
                 self.set_state(State::Live);
@@ -305,6 +308,12 @@ impl Store {
     /// The URL of another cluster, while its kubeconfig is usable.
     pub fn server(&self) -> Option<Str> {
         self.read().server.clone()
+    }
+
+    /// The URL of the cluster that the objects are of, though its Secret may lead elsewhere by now, or nowhere.
+    pub fn server_of_objects(&self) -> Option<Str> {
+        let inner = self.read();
+        inner.listed_server.clone().or_else(|| inner.server.clone())
     }
 
     /// What its subscribers need of an object. A preview shows long annotations too.

@@ -130,7 +130,7 @@ impl Causes {
         let mark = sighting.is_first_pass.then(|| self.mark_of(sighting));
         let is_edited = *known.edits.get_or_insert(mark.map_or(self.edits, |mark| mark.edits)) != self.edits;
         let source = sighting.sources.filter(|it| it.len() == 1).map(|only| digest(&only[0].object.uid));
-        let is_replaced = known.source.zip(source).is_some_and(|(before, now)| before != now);
+        let is_replaced = has_moved || known.source.zip(source).is_some_and(|(before, now)| before != now);
         let cause = |loss: &Loss| {
             let is_recreated = match &loss.lineage {
                 Lineage::Unbroken => false,

@@ -110,7 +110,10 @@ impl Item {
     pub fn after(self, earlier: &Self, is_kind_held: bool, now: Instant) -> Self {
         // A loss keeps the cause that it was first seen with, unless the plan has a graver one now.
         let is_same_cause = self.plain_cause == earlier.plain_cause;
-        let cause = if is_same_cause { earlier.loss.cause } else { self.loss.cause.min(earlier.loss.cause) };
+        // A source may return without a key while the removal that its absence has begun still waits.
+        let is_recreated = self.loss.cause == LossCause::SourceRecreated && earlier.state.is_waiting();
+        let cause =
+            if is_same_cause && !is_recreated { earlier.loss.cause } else { self.loss.cause.min(earlier.loss.cause) };
         if earlier.loss.value == self.loss.value {
             return Self { loss: Loss { cause, ..self.loss }, plain_cause: self.plain_cause, ..*earlier };
         }

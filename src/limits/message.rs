@@ -3,7 +3,7 @@
 use super::{cause::may_be_accident, decide::FEW_TARGETS, hold::Held};
 use crate::{
     api::{APPROVE, Action, Hold, LossCause, RuleObject},
-    rule::{Limit, Rule},
+    rule::{Limit, Rule, Scope},
 };
 
 const MAX_NAMED_KEYS: usize = 3;
@@ -35,8 +35,15 @@ fn why_by_default(rule: &Rule, held: &Held) -> Option<String> {
     if rule.limits.removals != Limit::Default || !held.passed.removals {
         return None;
     }
+    let is_remote = |scope: &Scope| scope.location.cluster.is_some() || scope.fleet.is_some();
     Some(match held.causes.iter().find(|cause| may_be_accident(**cause)) {
         Some(LossCause::RuleEdited) if rule.retires_keys() => "the rule is new or was edited".to_owned(),
+        Some(cause @ LossCause::RuleEdited) if rule.targets.iter().any(is_remote) => {
+            format!("{}, or a cluster has come back to it", words(*cause))
+        }
+        Some(cause @ LossCause::SourceRecreated) if rule.source.iter().any(is_remote) => {
+            format!("{}, or its Secret leads to another server", words(*cause))
+        }
         Some(cause) => words(*cause).to_owned(),
         None => format!(
             "more than {FEW_TARGETS} targets, and more than a quarter of the rule's, would lose keys within ten minutes{}",

@@ -62,7 +62,7 @@ pub struct OwnedValue {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceId {
     pub uid: Str,
-    /// For one in another cluster, its name with that of its Secret. A trail has the server instead, which may change.
+    /// Where the trail would not find it again: that has its server rather than its Secret, or stands for all sources.
     pub name: Option<Str>,
 }
 

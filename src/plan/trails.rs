@@ -19,6 +19,9 @@ use crate::{
 /// No real chain is this long, and it bounds what a forged record can make others store.
 pub(super) const MAX_TRAIL: usize = 32;
 
+/// The step of a value that is computed from all the sources. It stays the same while they come and go.
+pub(super) const ALL_SOURCES: &str = "sources";
+
 pub(super) struct Trails<'a> {
     source: Located<'a>,
     source_step: Str,

@@ -108,5 +108,5 @@ pub(super) fn is_namespaced(store: &Subscription) -> Option<bool> {
 
 /// The server's URL, which outlasts a change of credentials. Empty for the operator's own cluster.
 pub(super) fn cluster_name(store: &Subscription) -> Str {
-    store.server().unwrap_or_default()
+    store.server_of_objects().unwrap_or_default()
 }

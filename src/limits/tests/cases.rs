@@ -110,6 +110,7 @@ fn with_no_limit_accidents_and_mass_removals_are_held() {
         (vec![Upgrade(0..1), Recreate(0..1, false)], ([0, 0], Some([1, 0]), 1)),
         (vec![Upgrade(0..1), Unpair(0..1), Recreate(0..1, false), Unpair(0..0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Upgrade(0..1), Recreate(0..1, true), drop(0..1)], ([1, 0], None, 0)),
+        (vec![DropLater(0..1), Recreate(0..1, true), Drop(0..1, "later")], ([0, 0], Some([1, 0]), 1)),
         (vec![Arrive(0)], ([1, 0], None, 0)),
         (vec![Recreate(0..1, true), Arrive(0)], ([0, 0], Some([1, 0]), 1)),
         (vec![Recreate(0..1, true), Crash, Arrive(0)], ([0, 0], Some([1, 0]), 1)),

@@ -3,7 +3,7 @@
 use super::Row;
 use crate::{
     object::record::{SourceId, Trail, digest},
-    plan::{Lineage, SourceGroup, Successor, TargetMatch, key_states::KeyState},
+    plan::{Lineage, SourceGroup, Successor, TargetMatch, key_states::KeyState, trails::ALL_SOURCES},
     rule::Pairing,
 };
 
@@ -15,7 +15,15 @@ impl Row<'_> {
 
     /// For the record of a key that is wanted with this trail.
     pub(super) fn source_id(&self, trail: &Trail) -> Option<SourceId> {
-        Some(self.sources()?.known_as(trail.last()?)?.1.clone())
+        let (sources, step) = (self.sources()?, trail.last()?);
+        match &sources[..] {
+            [only] if **step == *ALL_SOURCES => {
+                let step = only.located().step(None);
+                let SourceId { uid, name } = sources.known_as(&step)?.1.clone();
+                Some(SourceId { uid, name: name.or(Some(step)) })
+            }
+            _ => Some(sources.known_as(step)?.1.clone()),
+        }
     }
 
     /// Of a key that the rule owns.
@@ -27,6 +35,11 @@ impl Row<'_> {
         };
         let Some(sources) = self.sources() else { return Lineage::Untraced };
         let step = match (last_step, &sources[..]) {
+            // Of several sources, nothing says which has given such a value.
+            (Some(step), sources) if **step == *ALL_SOURCES => match (sources, &recorded) {
+                ([_], Some(SourceId { name: Some(name), .. })) => name.clone(),
+                _ => return Lineage::Untraced,
+            },
             (Some(step), _) => step.clone(),
             (None, [only]) if self.may_come_from_source() => only.located().step(None),
             (None, _) => return Lineage::Untraced,

@@ -9,14 +9,11 @@ use crate::{
     object::{Path, Str, is_digest, record::Trail},
     plan::{
         PlanInput, Slot,
-        trails::{MAX_TRAIL, Trails},
+        trails::{ALL_SOURCES, MAX_TRAIL, Trails},
         want::Want,
     },
     rule::{Context, Entry, Formula, Origin, Pairing},
 };
-
-/// The trail of a value that is computed from all the sources. It stays the same while they come and go.
-const ALL_SOURCES: &str = "sources";
 
 impl Steps<'_> {
     pub(super) fn computed(&self, slot: &Slot, key: &Str, formula: &Formula) -> Option<Want> {

@@ -169,3 +169,71 @@ fn without_a_uid_on_record_a_source_that_is_younger_than_target_and_rule_counts_
     rule.wait_hold(1, 0);
     assert_eq!(target.labels(), yaml("{team: red, tier: gold}"));
 }
+
+#[test]
+fn a_source_is_not_taken_to_have_moved_while_its_secret_leads_nowhere() {
+    let t = Test::shared();
+    let remote = Remote::shared(&t);
+    let source = remote.config_map("{name: source, labels: {team: red, tier: gold}}");
+    let target = t.config_map("{name: target}");
+    let _operator = t.operator();
+    let rule = t.rule(copy_labels(&through("remote", "source"), &[here("target")]));
+    rule.wait_synced();
+    let (revisions, of_rule) = (target.watch(), rule.watch());
+    let mut elsewhere = remote.account.config();
+    elsewhere["clusters"][0]["cluster"]["server"] = json!("https://127.0.0.1:1");
+
+    for broken in [elsewhere, json!("no kubeconfig")] {
+        t.kubeconfig_secret("remote", broken);
+        rule.wait("a fault", |rule| rule["status"]["conditions"][0]["status"] == "False");
+        t.kubeconfig_secret("remote", remote.account.config());
+        rule.wait_synced();
+    }
+    revisions.assert_none();
+
+    source.label("{team: null}");
+    target.wait_labels("{tier: gold}");
+    of_rule.assert_never_held();
+}
+
+/// Its sources are all that have the label `role: source`.
+fn merging_rule(t: &Test, labels: &str) -> Object {
+    let source = "{apiVersion: v1, kind: ConfigMap, namespace: $ID, selector: {matchLabels: {role: source}}}";
+    t.copy_rule(format!(
+        "{{source: {source}, match: {{by: All}}, labels: {labels}, annotations: null, removalDelay: null}}"
+    ))
+}
+
+#[test]
+fn one_of_several_sources_that_returns_during_the_delay_takes_no_key_away() {
+    let t = Test::shared();
+    let (source, target) = t.pair("{role: source, team: red}", "{}");
+    t.config_map("{name: other, labels: {role: source}}");
+    let _operator = t.operator();
+    let rule = merging_rule(&t, "{include: [team]}");
+    rule.wait_synced();
+
+    source.delete();
+    rule.wait_at("/status/pendingTotals/remove", "1");
+    t.config_map("{name: source, labels: {role: source}}");
+
+    rule.wait_hold(1, 0);
+    assert_eq!(target.labels(), yaml("{team: red}"));
+}
+
+#[test]
+fn nor_does_the_only_source_of_an_expression_over_all() {
+    let t = Test::shared();
+    let (source, target) = t.pair("{role: source, team: red}", "{}");
+    let mut operator = t.operator();
+    let rule = merging_rule(&t, "{compute: {team: \"sources[0].metadata.labels[?'team']\"}}");
+    target.wait_labels("{team: red}");
+    rule.wait_synced();
+    operator.kill();
+
+    source.delete();
+    t.config_map("{name: source, labels: {role: source}}");
+    operator.restart();
+
+    rule.wait_hold(1, 0);
+}

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     Groups, Object, Operator, PlaneOptions, Remote, Test, assert_mentions, column, copy_labels, here, through, yaml,
@@ -141,7 +141,7 @@ fn a_source_whose_secret_comes_to_lead_to_another_cluster_takes_no_key_away() {
         while_down(&mut operator, is_down, || drop(t.kubeconfig_secret("remote", wrong.account.config())));
 
         let id = rule.wait_hold(1, 0);
-        assert_mentions(rule.ready_message(), &["created again"]);
+        assert_mentions(rule.ready_message(), &["its Secret leads to another server"]);
         revisions.assert_label_stayed("team");
         rule.approve(&id);
         target.wait_labels("{tier: gold}");
@@ -185,6 +185,8 @@ fn a_cluster_that_its_secret_leads_back_to_loses_no_key_to_what_happened_meanwhi
     let mut operator = t.operator();
     let rule = t.rule(copy_labels(&here("source"), &[through("remote", "target")]));
     rule.wait_synced();
+    let server = |rule: &Value| rule["status"]["checked"]["targetServers"].clone();
+    let earlier = server(&rule.wait("a known server", |rule| server(rule).is_string()));
     let revisions = target.watch();
 
     while_down(&mut operator, true, || {
@@ -193,10 +195,11 @@ fn a_cluster_that_its_secret_leads_back_to_loses_no_key_to_what_happened_meanwhi
         t.config_map("{name: source, labels: {tier: gold}}");
     });
     twin.wait_labels("{tier: gold}");
-    rule.wait_synced();
+    rule.wait("the other server", |rule| server(rule) != earlier);
     while_down(&mut operator, true, || drop(t.kubeconfig_secret("remote", first.account.config())));
 
     rule.wait_hold(1, 0);
+    assert_mentions(rule.ready_message(), &["a cluster has come back"]);
     revisions.assert_label_stayed("team");
 }
 
