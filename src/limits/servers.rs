@@ -6,7 +6,7 @@ use super::digests::{self, Digests, Pairs, digest, shorten};
 use crate::{
     api::{Checked, LossCause},
     cache::TargetSetId,
-    plan::{Lineage, Loss, SourceGroup},
+    plan::{Loss, SourceGroup},
 };
 
 #[derive(Default)]
@@ -79,9 +79,8 @@ impl Servers {
             self.of_targets.retain(|set, _| sets.contains(set));
             self.is_changed = true;
         }
-        let is_due_to_move =
-            |loss: &Loss| loss.cause == LossCause::SourceRecreated && loss.lineage == Lineage::Untraced;
-        if self.of_sources.values().all(|servers| servers.len() < 2) || losses.any(is_due_to_move) {
+        let may_be_due_to_move = |loss: &Loss| loss.cause == LossCause::SourceRecreated;
+        if self.of_sources.values().all(|servers| servers.len() < 2) || losses.any(may_be_due_to_move) {
             return;
         }
         for (secret, server) in &self.last_of_sources {

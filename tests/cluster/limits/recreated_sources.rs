@@ -171,6 +171,30 @@ fn without_a_uid_on_record_a_source_that_is_younger_than_target_and_rule_counts_
 }
 
 #[test]
+fn a_secret_that_has_moved_is_remembered_for_a_wiped_record_through_a_crash_during_the_delay() {
+    let t = Test::shared();
+    let (second, first) = (Remote::on(&t.plane, &t, "second"), Remote::shared(&t));
+    second.config_map("{name: source}");
+    first.config_map("{name: source, labels: {team: red}}");
+    let target = t.config_map("{name: target}");
+    let mut operator = t.operator();
+    let mut spec = copy_labels(&through("remote", "source"), &[here("target")]);
+    spec["removalDelay"] = json!("5s");
+    let rule = t.rule(spec);
+    rule.wait_synced();
+    operator.kill();
+
+    target.by("person").annotate("{applied.metasync.dev/$ID: null}");
+    t.kubeconfig_secret("remote", second.account.config());
+    operator.restart();
+    rule.wait_at("/status/pendingTotals/remove", "1");
+    operator.kill();
+    operator.restart();
+
+    rule.wait_hold(1, 0);
+}
+
+#[test]
 fn a_source_is_not_taken_to_have_moved_while_its_secret_leads_nowhere() {
     let t = Test::shared();
     let remote = Remote::shared(&t);
