@@ -1192,7 +1192,7 @@ spec:
                     description: Digests of the Secrets that sources are read through, each with that of the server to which it led.
                     type: string
                   sourcesUntil:
-                    description: A source that is older is taken to be the one that a key came from, if the key's record names no uid.
+                    description: A source that is no younger is taken to be the one that a key came from, if the key's record names no uid.
                     format: date-time
                     type: string
                   spec:
