@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::support::{Output, PlaneOptions, Test, run};
+use crate::support::{Output, PlaneOptions, Test, chart::documents, run};
 
 /// Installs or upgrades, with one rule for each name that sets the label of that name. Each removes its label
 /// when it is deleted, but for the rule `plain`, which has the default policy.
@@ -38,6 +38,10 @@ fn rules_follow_the_values(helm: &str) {
     target.wait_labels("{steady: '1', added: '1', plain: '1'}");
     rule("dropped").wait_gone();
     rule("plain").wait_gone();
+    // Helm 4 would wait in vain for a hook that it had deleted already, whenever the operator is quicker.
+    let hooks = documents(&run(t.command(helm).args(["get", "hooks", "metasync"]), "").success());
+    let hook = hooks.iter().find(|hook| hook["metadata"]["name"] == "plain").unwrap();
+    assert_eq!(hook["metadata"]["annotations"]["helm.sh/hook-delete-policy"] == "hook-succeeded", helm == "helm");
     let has_key: Vec<_> = revisions.all().iter().map(|it| it["metadata"]["labels"]["dropped"].is_string()).collect();
     assert!(has_key.is_sorted_by(|earlier, later| earlier >= later), "the dropped key came back: {has_key:?}");
 
