@@ -22,7 +22,7 @@ pub struct Acquaintance {
     /// How many edits there had been at its last final plan. `None` before its first plan.
     edits: Option<u16>,
     has_whole_plan: bool,
-    /// The digest of the uid of the only source that it last had. For keys that have none on record, it says more than age.
+    /// The digest of the uid of its last single source. For keys that have none on record, it says more than age.
     source: Option<u32>,
 }
 

@@ -1,8 +1,8 @@
 //! Tells a source that was created again without a key from one that came back with it, and has dropped it since.
 //!
 //! A record names the object that each key came from, and its successor costs no write. So what a successor has been
-//! seen to give is kept here, and in the status. That holds for every target, seen or not, and
-//! whatever a crash makes it forget only makes a removal wait for approval.
+//! seen to give is kept here, and in the status. That holds for every target, seen or not, and whatever a crash
+//! makes it forget only makes a removal wait for approval.
 
 use std::collections::BTreeMap;
 
@@ -24,8 +24,8 @@ pub(super) struct Successors {
     count: usize,
     /// From the status. What no target has needed by the first complete view is dropped.
     stored: Digests,
-    /// For keys that have no uid on record. None of them is from a source that one of this age has replaced: the rule did
-    /// not exist yet, or release 0.1 was at work on it, and has removed such keys.
+    /// For keys that have no uid on record. None of them is from a source that one of this age has replaced: the
+    /// rule did not exist yet, or release 0.1 was at work on it, and has removed such keys.
     sources_until: Option<Time>,
     is_changed: bool,
 }
