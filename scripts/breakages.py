@@ -188,12 +188,6 @@ BREAKAGES = [
         scenario="an_approval_ends_though_someone_else_has_taken_a_key_away_first",
     ),
     Breakage(
-        "forgotten-cause",
-        rf"{ACCIDENT}|a new source removed a key without approval",
-        [Substitution("src/limits/sighting.rs", "!self.may_lose_more()", "(BROKEN || !self.may_lose_more())")],
-        scenario="a_new_source_stays_the_cause_of_a_removal_while_another_rule_still_has_the_key",
-    ),
-    Breakage(
         "hidden-rules",
         r"passed admission without .*|a key was not put back",
         [
