@@ -67,6 +67,21 @@ impl Resource {
 
 /// `None` if the server says that it does not serve the kind. Without a version, any that is served will do.
 pub async fn discover(api: &Api, kind: &GroupKind, version: Option<&str>) -> Result<Option<Resource>, Error> {
+    if let Some(resource) = look_up(api, kind, version).await? {
+        return Ok(Some(resource));
+    }
+    // A proxy without its backend answers 404 too, which must not pass for the end of a kind.
+    if unless(&[404], api.get::<APIVersions>("/api").await)?.is_none() {
+        return Err(Error::Transport("the server answers 404 for /api".to_owned()));
+    }
+    // So does a server that is starting, for custom kinds. It may have become ready since the first answer.
+    match api.read("/readyz", "*/*").await {
+        Err(error) if error.code().is_none_or(|code| code >= 500) => Err(error),
+        _ => look_up(api, kind, version).await,
+    }
+}
+
+async fn look_up(api: &Api, kind: &GroupKind, version: Option<&str>) -> Result<Option<Resource>, Error> {
     let versions = match version {
         Some(version) => vec![version.to_owned()],
         None if kind.group.is_empty() => vec!["v1".to_owned()],
@@ -88,7 +103,56 @@ pub async fn discover(api: &Api, kind: &GroupKind, version: Option<&str>) -> Res
             }));
         }
     }
-    // A proxy without its backend answers 404 too, which must not pass for the end of a kind.
-    let root = unless(&[404], api.get::<APIVersions>("/api").await)?;
-    root.map(|_| None).ok_or_else(|| Error::Transport("the server answers 404 for /api".to_owned()))
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        sync::{
+            Arc,
+            atomic::{AtomicBool, Ordering},
+        },
+    };
+
+    use axum::body::Body;
+    use http::{Request, Response};
+    use kube::{Client, Config};
+    use serde_json::json;
+
+    use super::*;
+
+    /// It lists the kind, if it ever does, only once it has been asked whether it is ready.
+    fn server(readiness: u16, has_kind: bool) -> Api {
+        let was_asked = Arc::new(AtomicBool::new(false));
+        let service = tower::service_fn(move |request: Request<_>| {
+            let resource =
+                json!({"kind": "Widget", "name": "widgets", "singularName": "", "namespaced": true, "verbs": []});
+            let (code, body) = match request.uri().path() {
+                "/api" => (200, json!({"versions": [], "serverAddressByClientCIDRs": []}).to_string()),
+                "/readyz" => {
+                    was_asked.store(true, Ordering::Relaxed);
+                    (readiness, "some text".to_owned())
+                }
+                _ if has_kind && was_asked.load(Ordering::Relaxed) => {
+                    (200, json!({"groupVersion": "example.com/v1", "resources": [resource]}).to_string())
+                }
+                _ => (404, "404 page not found".to_owned()),
+            };
+            async move { Ok::<_, Infallible>(Response::builder().status(code).body(Body::from(body)).unwrap()) }
+        });
+        Api::over(Client::new(service, "default"), &Config::new("https://127.0.0.1".parse().unwrap()))
+    }
+
+    #[tokio::test]
+    async fn only_a_server_that_is_ready_can_say_that_a_kind_is_gone() {
+        for (readiness, has_kind, expected) in
+            [(500, true, None), (200, true, Some(true)), (200, false, Some(false)), (403, false, Some(false))]
+        {
+            let kind = GroupKind::new("example.com/v1", "Widget");
+            let found = discover(&server(readiness, has_kind), &kind, Some("v1")).await;
+            assert_eq!(found.ok().map(|found| found.is_some()), expected, "{readiness} {has_kind}");
+        }
+    }
 }
